@@ -1,0 +1,126 @@
+/* The contract between a compiled kernel and the runtime that launches it. */
+#ifndef KP_IR_ABI_H
+#define KP_IR_ABI_H
+
+#include "ir/type.h"
+
+#include <stdatomic.h>
+#include <stddef.h>
+
+enum { KP_MAX_PARAMETERS = 256, KP_MAX_PRINT_ARGUMENTS = 32 };
+
+/* A launch's arguments lie in one 8-byte aligned block: a KpGrid, then each parameter in order.
+ * A scalar takes 8 bytes, of which kp_scalar_store fills the first. An array is a KpArrayArgument.
+ */
+
+/* Threads are numbered in row-major order over dims[0..KpPlan.rank) and then `repeats`. */
+typedef struct KpGrid {
+    int64_t dims[KP_MAX_RANK]; /* each from 1 to INT32_MAX; axes that the launch lacks are 1 */
+    int64_t repeats; /* threads that share an id: the product of the axes that tid() does not ask
+                        for, at most INT32_MAX. Always 1 when the kernel has no tid() */
+} KpGrid;
+
+typedef struct KpArrayArgument {
+    char *data; /* aligned to the element only if the kernel has atomics on the array */
+    int64_t shape[KP_MAX_RANK];
+    int64_t strides[KP_MAX_RANK]; /* in bytes; may be zero or negative */
+    int64_t relaxed;              /* 1 allows the shortcut that the array's KpSharing names */
+} KpArrayArgument;
+
+static inline size_t kp_argument_bytes(KpType type)
+{
+    return kp_rank_of(type) ? sizeof(KpArrayArgument) : 8;
+}
+
+typedef enum KpVariant {
+    /* Lanes run along the last axis, and `repeats` is 1. Every array that is read or written has a
+     * last stride of one element, strides that are non-negative multiples of the element, and spans
+     * under 2**31 bytes; no array has an axis over INT32_MAX. `relaxed` is taken to be 1 for
+     * KP_SHARING_OWN and KP_SHARING_REGISTER. */
+    KP_VARIANT_DENSE,
+    KP_VARIANT_STRIDED, /* lanes run along the last axis, `repeats` is 1; any arrays */
+    KP_VARIANT_FLAT,    /* lanes run over the flattened range; any launch */
+    KP_VARIANT_COUNT,
+} KpVariant;
+
+/* How a kernel's atomics on one array may be made cheaper. Each needs that the array overlaps no
+ * other argument that is read or written. With `relaxed` 0 they are real atomics. */
+typedef enum KpSharing {
+    KP_SHARING_NONE, /* no atomics, or no shortcut */
+    /* Each thread keeps to its own elements, so it updates them plainly. Also needs that `repeats`
+     * is 1 and that no two indices of the array name one element. It may overlap an identical
+     * argument if both are `own_element`. */
+    KP_SHARING_OWN,
+    /* Only reductions into fixed elements: each call of the entry ends with one real atomic. */
+    KP_SHARING_REGISTER,
+    /* Only reductions, of one kind: they update plainly, one lane after another. So a worker needs
+     * the array to itself, or a buffer of its own that the runtime fills and merges. */
+    KP_SHARING_BUFFER,
+} KpSharing;
+
+typedef enum KpAtomic {
+    KP_ATOMIC_ADD, /* also subtraction, of the negated value */
+    KP_ATOMIC_MIN, /* for floats, min and max skip NaN */
+    KP_ATOMIC_MAX,
+    KP_ATOMIC_AND,
+    KP_ATOMIC_OR,
+    KP_ATOMIC_XOR,
+    KP_ATOMIC_EXCHANGE,
+    KP_ATOMIC_COMPARE_EXCHANGE,
+} KpAtomic;
+
+/* The value that leaves any other unchanged under a reduction (ADD to XOR), and the reduction. */
+KpScalar kp_atomic_identity(KpAtomic kind, KpType type);
+KpScalar kp_atomic_combine(KpAtomic kind, KpType type, KpScalar a, KpScalar b);
+
+typedef struct KpParameterUse {
+    bool read, written, atomic; /* an atomic also counts as read and written */
+    bool own_element;           /* every access is at exactly [tid()] */
+    KpSharing sharing;
+    KpAtomic reduction; /* for KP_SHARING_BUFFER */
+} KpParameterUse;
+
+/* What the runtime must know of a kernel. The same for all its variants. */
+typedef struct KpPlan {
+    unsigned rank;  /* the most names that a tid() unpacks; 0 when there is no tid(), and then
+                       dims[0] is unused and only the range passed to the entry matters */
+    unsigned width; /* lanes; ranges run best when they start at multiples of it */
+    unsigned cost;  /* roughly the scalar instructions in one thread, counting each loop once */
+    bool has_loops; /* so `cost` is only a lower bound, and the code calls kp_rt_poll */
+    unsigned parameter_count;
+    KpParameterUse uses[KP_MAX_PARAMETERS];
+} KpPlan;
+
+typedef enum KpFault {
+    KP_FAULT_INDEX,         /* values: the axis, the index, then the array's shape */
+    KP_FAULT_INDEX_SKIPPED, /* the same values; passed to kp_rt_warn */
+    KP_FAULT_ZERO_DIVISION,
+    KP_FAULT_ZERO_STEP,       /* range(a, b, 0) */
+    KP_FAULT_NOT_FINITE_READ, /* values: the number, as the bits of a double */
+    KP_FAULT_NOT_FINITE_WRITE,
+    KP_FAULT_ASSERTION,       /* `text` is the assert's message, or NULL */
+    KP_FAULT_EXTENT_OVERFLOW, /* values: a length from .shape that int32 cannot hold */
+    KP_FAULT_NO_RETURN,       /* a function that has a result ran off its end */
+} KpFault;
+
+/* The start of the runtime's record of one worker in one launch. */
+typedef struct KpWorker {
+    const _Atomic uint32_t *attention; /* loops call kp_rt_poll when this differs from `seen` */
+    uint32_t seen;
+} KpWorker;
+
+/* Runs threads [begin, end), where begin < end. */
+typedef void KpEntry(const void *arguments, int64_t begin, int64_t end, KpWorker *worker);
+#define KP_ENTRY_SYMBOL "kp_entry"
+
+/* Generated code calls these, libm, libmvec, memcpy and memset. `span` is for kp_program_position.
+ * kp_rt_fault and kp_rt_poll may leave by longjmp: kernels hold nothing that needs releasing. */
+_Noreturn void kp_rt_fault(KpWorker *worker, uint32_t fault, uint32_t span, const char *text,
+                           const KpScalar *values, uint32_t value_count);
+void kp_rt_warn(KpWorker *worker, uint32_t fault, uint32_t span, const char *text,
+                const KpScalar *values, uint32_t value_count);
+void kp_rt_poll(KpWorker *worker);
+/* `format` has passed kp_format_next, and has no %s. There is a value for each conversion. */
+void kp_rt_print(KpWorker *worker, const char *format, const KpScalar *values);
+
+#endif

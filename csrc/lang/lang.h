@@ -1,0 +1,59 @@
+/* The front end, as its host sees it: syntax trees in, scalar IR out. */
+#ifndef KP_LANG_LANG_H
+#define KP_LANG_LANG_H
+
+#include "base/error.h"
+#include "base/options.h"
+#include "ir/program.h"
+#include "lang/syntax.h"
+
+/* How lowering asks about Python. Values, and all that they point to, stay valid until lowering
+ * returns. A callback that returns false has filled `error`, whose position lowering then sets; it
+ * never unwinds. Asked the same twice, in any lowering of one kernel, it gives the same answer. */
+typedef struct KpHost KpHost;
+struct KpHost {
+    /* A closure variable, global or Python built-in, as `scope` sees it; UNBOUND if none. */
+    bool (*lookup)(KpHost *host, const KpDefinition *scope, const char *name, KpValue *value,
+                   KpError *error);
+    /* An attribute of a value that has a handle; UNBOUND if none. */
+    bool (*attribute)(KpHost *host, const KpValue *object, const char *name, KpValue *value,
+                      KpError *error);
+    /* The value of a STATIC node, given a value for each of its items. */
+    bool (*evaluate)(KpHost *host, const KpDefinition *scope, const KpNode *node,
+                     const KpValue *locals, KpValue *value, KpError *error);
+    /* The nearest name that `scope` sees, or with `object` its nearest attribute; NULL if none. */
+    const char *(*suggest)(KpHost *host, const KpDefinition *scope, const KpValue *object,
+                           const char *name);
+};
+
+/* Lowers a kernel and the functions that it calls. NULL, with `error` filled, on failure. */
+KpProgram *kp_lower_kernel(KpHost *host, const KpDefinition *kernel, const KpOptions *options,
+                           KpError *error);
+
+typedef enum KpBuiltinHome {
+    KP_HOME_KERNPKG = 1, /* kernpkg.NAME */
+    KP_HOME_PYTHON = 2,  /* Python's built-in NAME means this one in a kernel */
+    KP_HOME_MATH = 4,    /* so does math.NAME */
+} KpBuiltinHome;
+
+/* The public part of a row in the table of built-ins. */
+typedef struct KpBuiltin {
+    const char *name;
+    const char *signature; /* as in Python: "(x: Float) -> Float" */
+    const char *doc;
+    unsigned homes; /* KpBuiltinHome bits */
+} KpBuiltin;
+
+/* Row `index`, or NULL past the last. */
+const KpBuiltin *kp_builtin_at(size_t index);
+
+/* A built-in or an operator applied to LITERALs and CONSTANTs, by the kernel's rules. The result is
+ * one of those too. keywords[k] is NULL for a positional argument, and `keywords` may be NULL. */
+bool kp_evaluate_builtin(const KpBuiltin *builtin, const KpValue *arguments,
+                         const char *const *keywords, uint32_t count, KpValue *result,
+                         KpError *error);
+/* `right` is NULL for a unary operator. Not for KP_OPERATOR_AND and KP_OPERATOR_OR. */
+bool kp_evaluate_operator(KpOperator operation, const KpValue *left, const KpValue *right,
+                          KpValue *result, KpError *error);
+
+#endif
