@@ -1,0 +1,24 @@
+/* kernpkg.array: typed, strided memory of one to four dimensions. */
+#ifndef KP_PYEXT_ARRAY_H
+#define KP_PYEXT_ARRAY_H
+
+#include "view.h"
+
+/* Never changes once made, so a launch may read it without the GIL. */
+typedef struct KpArray {
+    PyObject ob_base;
+    KpView view;
+    int64_t capacity; /* in bytes */
+    PyObject *device;
+    PyObject *owner; /* keeps the memory alive; NULL when the user vouches for a `ptr` */
+} KpArray;
+
+bool kp_init_array(PyObject *module, KpState *state);
+bool kp_init_array_functions(PyObject *module, KpState *state);
+
+static inline bool kp_is_array(KpState *state, PyObject *object)
+{
+    return Py_IS_TYPE(object, state->array_type);
+}
+
+#endif

@@ -1,0 +1,97 @@
+/* kernpkg._core: the module, its state and the order in which its parts start. */
+#define KP_DEFINE_NUMPY_API
+#include "numpy_api.h"
+
+#include "array.h"
+#include "device.h"
+#include "errors.h"
+#include "scalar.h"
+#include "settings.h"
+#include "types.h"
+
+#include <stddef.h>
+
+enum { OBJECT_COUNT = offsetof(KpState, objects_end) / sizeof(PyObject *) };
+
+PyTypeObject *kp_add_type(PyObject *module, PyType_Spec *spec, PyTypeObject *base)
+{
+    PyObject *type = PyType_FromModuleAndSpec(module, spec, (PyObject *)base);
+    if (type && PyModule_AddType(module, (PyTypeObject *)type) < 0)
+        Py_CLEAR(type);
+    return (PyTypeObject *)type;
+}
+
+static bool init_names(PyObject *module, KpState *state)
+{
+    (void)module;
+    static const char *const texts[KP_NAME_COUNT] = {
+#define X(name) [KP_NAME_##name] = #name,
+        KP_NAMES(X)
+#undef X
+    };
+    for (int name = KP_NAME_END + 1; name < KP_NAME_COUNT; name++)
+        if (!(state->names[name] = PyUnicode_InternFromString(texts[name])))
+            return false;
+    return true;
+}
+
+/* A part may use those above it. */
+static bool (*const parts[])(PyObject *module, KpState *state) = {
+    init_names,              /* interned keywords */
+    kp_init_errors,          /* Error and its subclasses */
+    kp_init_settings,        /* the hook that kernpkg.config calls */
+    kp_init_scalars,         /* float32 and its kin */
+    kp_init_types,           /* array annotations */
+    kp_init_devices,         /* Device, get_device, synchronize */
+    kp_init_array,           /* array */
+    kp_init_array_functions, /* zeros, copy, from_numpy */
+};
+
+static int execute(PyObject *module)
+{
+    if (_import_array() < 0)
+        return -1;
+    for (size_t part = 0; part < KP_COUNT(parts); part++)
+        if (!parts[part](module, PyModule_GetState(module)))
+            return -1;
+    return 0;
+}
+
+static int traverse(PyObject *module, visitproc visit, void *arg)
+{
+    PyObject **objects = PyModule_GetState(module);
+    for (size_t index = 0; index < OBJECT_COUNT; index++)
+        Py_VISIT(objects[index]);
+    return 0;
+}
+
+static int clear(PyObject *module)
+{
+    PyObject **objects = PyModule_GetState(module);
+    for (size_t index = 0; index < OBJECT_COUNT; index++)
+        Py_CLEAR(objects[index]);
+    return 0;
+}
+
+static void free_module(void *module)
+{
+    clear(module);
+}
+
+static PyModuleDef definition = {
+    PyModuleDef_HEAD_INIT,
+    .m_name = "kernpkg._core",
+    .m_doc = "The objects and the compiler behind kernpkg.",
+    .m_size = sizeof(KpState),
+    .m_slots = (PyModuleDef_Slot[]){{Py_mod_exec, execute}, {0}},
+    .m_traverse = traverse,
+    .m_clear = clear,
+    .m_free = free_module,
+};
+
+PyMODINIT_FUNC PyInit__core(void);
+
+PyMODINIT_FUNC PyInit__core(void)
+{
+    return PyModuleDef_Init(&definition);
+}

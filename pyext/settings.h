@@ -1,0 +1,47 @@
+/* The reader of kernpkg.config. Options are defined, parsed and checked there; this turns the ones
+ * that apply to a kernel into a struct. */
+#ifndef KP_PYEXT_SETTINGS_H
+#define KP_PYEXT_SETTINGS_H
+
+#include "state.h"
+
+#include "base/options.h"
+
+/* Where a listing goes: nowhere, to sys.stdout, or to the end of a file. */
+typedef struct KpDestination {
+    bool enabled;
+    const char *path; /* NULL for sys.stdout */
+} KpDestination;
+
+/* Starts zeroed. To use one without the GIL, copy it and take a reference to `strings`. */
+typedef struct KpSettings {
+    uint64_t epoch; /* stale once state->config_epoch differs */
+    KpOptions code;
+    const char *cpu_compiler_flags; /* NULL for this CPU */
+    const char *cache_directory;    /* NULL when nothing is to be cached; may not exist yet */
+    unsigned max_threads;           /* 0 for all */
+    bool print_launches;
+    KpDestination print_ir, write_code, print_kernel_asm;
+    PyObject *strings; /* owns the text above; holds no cycle, so it needs no traversal */
+} KpSettings;
+
+typedef enum KpScope { KP_SCOPE_MODULE = 'M', KP_SCOPE_KERNEL = 'K' } KpScope;
+
+bool kp_init_settings(PyObject *module, KpState *state);
+
+/* Checks a dict or an option string and, if all is well, merges it into the dict `overrides` under
+ * canonical names and moves the epoch. None changes nothing. A kernel's `module_options` are of
+ * KP_SCOPE_MODULE. */
+bool kp_override_options(KpState *state, PyObject *overrides, PyObject *options, KpScope scope);
+/* For get_module_options: a dict of every option that a module can set, at its value there. */
+PyObject *kp_describe_options(PyObject *module_overrides);
+
+/* Replaces `settings`, or leaves them on failure. Either dict may be NULL. Runs Python code. */
+bool kp_read_settings(KpState *state, PyObject *module_overrides, PyObject *kernel_overrides,
+                      KpSettings *settings);
+void kp_clear_settings(KpSettings *settings);
+
+/* Writes UTF-8 text, if the destination is enabled. */
+bool kp_write_listing(KpState *state, KpDestination destination, const char *text);
+
+#endif

@@ -1,0 +1,64 @@
+/* The state of kernpkg._core. Every file in pyext/ includes this before any system header.
+ *
+ * Unless a header says otherwise, its functions need the GIL, return new references, and report
+ * failure by raising and returning NULL or false. */
+#ifndef KP_PYEXT_STATE_H
+#define KP_PYEXT_STATE_H
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#include "base/error.h"
+#include "ir/type.h"
+#include "names.h"
+
+/* Each derives from kernpkg.Error and from the built-in classes beside it. */
+typedef enum KpException {
+    KP_EXCEPTION_BASE,
+    KP_EXCEPTION_COMPILE,           /* RuntimeError; the next three derive from it */
+    KP_EXCEPTION_COMPILE_TYPE,      /* TypeError */
+    KP_EXCEPTION_COMPILE_NAME,      /* KeyError */
+    KP_EXCEPTION_COMPILE_ATTRIBUTE, /* AttributeError */
+    KP_EXCEPTION_INDEX,             /* IndexError */
+    KP_EXCEPTION_ZERO_DIVISION,     /* ZeroDivisionError */
+    KP_EXCEPTION_FLOATING_POINT,    /* FloatingPointError */
+    KP_EXCEPTION_ASSERTION,         /* AssertionError */
+    KP_EXCEPTION_ARGUMENT,          /* RuntimeError, TypeError: a wrong count, type or layout */
+    KP_EXCEPTION_OVERFLOW,          /* RuntimeError, OverflowError: a number does not fit */
+    KP_EXCEPTION_VALUE,             /* RuntimeError, ValueError */
+    KP_EXCEPTION_DEVICE,            /* RuntimeError, ValueError */
+    KP_EXCEPTION_OPTION,            /* AttributeError, ValueError: no option has the name */
+    KP_EXCEPTION_RUNTIME,           /* RuntimeError */
+    KP_EXCEPTION_UNSUPPORTED,       /* NotImplementedError */
+    KP_EXCEPTION_MEMORY,            /* MemoryError */
+    KP_EXCEPTION_INTERNAL,          /* RuntimeError */
+    KP_EXCEPTION_COUNT,
+} KpException;
+
+typedef struct KpState {
+    /* Everything before `objects_end` is an owned reference or NULL. The module traverses and
+     * clears that stretch as one array, so a new object needs only its field. */
+    PyObject *names[KP_NAME_COUNT];
+    PyObject *exceptions[KP_EXCEPTION_COUNT];
+    PyTypeObject *scalar_base, *scalar_types[KP_SCALAR_END];
+    PyTypeObject *annotation_type, *array_type, *device_type, *scoped_device_type;
+    PyObject *cpu;
+    PyObject *objects_end;
+
+    uint64_t config_epoch; /* never 0; moves whenever an option is set */
+    int log_level;         /* what `log_level`, `verbose` and `quiet` come to */
+} KpState;
+
+/* For an instance of one of our types; none can be subclassed from Python. Never fails. */
+static inline KpState *kp_state_of(PyObject *self)
+{
+    return PyType_GetModuleState(Py_TYPE(self));
+}
+
+/* Creates a heap type and adds it to the module under the last part of its name. */
+PyTypeObject *kp_add_type(PyObject *module, PyType_Spec *spec, PyTypeObject *base);
+
+/* For PyMethodDef rows, whose functions have several signatures. */
+#define KP_METHOD(function) ((PyCFunction)(void (*)(void))(function))
+
+#endif

@@ -1,0 +1,28 @@
+/* One description of the memory behind an array, an ndarray or any other buffer. */
+#ifndef KP_PYEXT_VIEW_H
+#define KP_PYEXT_VIEW_H
+
+#include "state.h"
+
+typedef struct KpView {
+    char *data;                   /* need not be aligned */
+    int64_t shape[KP_MAX_RANK];   /* 0 beyond the rank */
+    int64_t strides[KP_MAX_RANK]; /* in bytes; may be zero or negative; 0 beyond the rank */
+    KpType type;                  /* an array type, or KP_VOID for None */
+    bool writable;
+} KpView;
+
+/* Describes `object`; None is empty and writable. *keeper becomes NULL, and nothing is allocated,
+ * for None, our arrays and ndarrays: the memory lives as long as `object`. For another buffer it
+ * is a new reference that keeps the memory in place. Messages begin with `what`, such as
+ * "parameter 'x' of kernel 'step'". */
+bool kp_view_from_python(KpState *state, PyObject *object, const char *what, KpView *view,
+                         PyObject **keeper);
+
+/* An ndarray over the view's memory, which keeps `owner` alive. */
+PyObject *kp_view_to_numpy(const KpView *view, PyObject *owner);
+
+int64_t kp_view_size(const KpView *view);
+bool kp_view_is_contiguous(const KpView *view);
+
+#endif
