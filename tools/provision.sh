@@ -1,0 +1,55 @@
+#!/bin/sh
+# Installs the Debian packages that a step of the Makefile lacks. Usage: provision.sh venv|build|lint
+set -eu
+
+has_command() {
+    command -v "$1" >/dev/null
+}
+
+has_header() {
+    echo "#include <$1>" | ${CC:-cc} -E - >/dev/null 2>&1
+}
+
+has_llvm() {
+    [ -z "${LLVM_CONFIG:-}" ] || return 0
+    IFS=:
+    for folder in $PATH; do
+        for config in "$folder"/llvm-config*; do
+            [ -x "$config" ] && [ "$("$config" --version | cut -d. -f1)" -ge 14 ] &&
+                [ -f "$("$config" --includedir)/llvm-c/LLJIT.h" ] && return 0
+        done
+    done
+    return 1
+}
+
+missing=
+case $1 in
+venv)
+    # The system's Python comes without its headers and without ensurepip.
+    "${PYTHON:-python3}" -c 'import ensurepip, os, sysconfig
+os.stat(sysconfig.get_path("include") + "/Python.h")' 2>/dev/null ||
+        missing="python3-venv python3-dev"
+    ;;
+build)
+    has_command c++ || missing="g++"
+    (has_llvm) || missing="$missing llvm-dev libzstd-dev"
+    has_header zlib.h || missing="$missing zlib1g-dev"
+    ;;
+lint)
+    has_command clang-format || missing="clang-format"
+    has_command clang-tidy || missing="$missing clang-tidy"
+    ;;
+esac
+[ -n "$missing" ] || exit 0
+
+# shellcheck disable=SC2086
+set -- $missing
+if ! has_command apt-get; then
+    echo "kernpkg needs what Debian packages as: $*. Install the equivalents and try again." >&2
+    exit 1
+fi
+echo "kernpkg needs these system packages, and will now install them with apt-get: $*"
+sudo=
+[ "$(id -u)" = 0 ] || sudo=sudo
+$sudo apt-get update -qq
+$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@"
