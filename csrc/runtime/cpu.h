@@ -7,7 +7,7 @@
 
 typedef struct KpCpu {
     KpTarget target;
-    const char *triple, *name, *features; /* as LLVM spells them */
+    const char *triple, *name, *tuning, *features; /* as LLVM spells them */
     const char *missing_feature; /* one that this machine lacks; NULL when it can run the code */
 } KpCpu;
 

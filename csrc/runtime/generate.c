@@ -1,0 +1,197 @@
+#include "runtime/generate.h"
+
+#include "runtime/clock.h"
+
+#include <llvm-c/Analysis.h>
+#include <llvm-c/Core.h>
+#include <llvm-c/IRReader.h>
+#include <llvm-c/Support.h>
+#include <llvm-c/Target.h>
+#include <llvm-c/Transforms/PassBuilder.h>
+#include <llvm/Config/llvm-config.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Raise it when a change to this file changes the code made from the same text. */
+enum { REVISION = 1 };
+
+/* Our own passes have done what matters, and default<O2> would double the time to compile. */
+#define SHORT_PIPELINE "function(sroa,early-cse,simplifycfg)"
+
+typedef struct Level {
+    const char *pipeline;
+    LLVMCodeGenOptLevel code_generation;
+} Level;
+
+static Level level_of(const KpOptions *options)
+{
+    static const Level levels[] = {
+        {"default<O0>", LLVMCodeGenLevelNone},
+        {"default<O1>", LLVMCodeGenLevelLess},
+        {"default<O2>", LLVMCodeGenLevelDefault},
+        {"default<O3>", LLVMCodeGenLevelAggressive},
+    };
+    int level = options->debug ? 0 : options->optimization_level;
+    return level < 0 ? (Level){SHORT_PIPELINE, LLVMCodeGenLevelDefault} : levels[level];
+}
+
+char *kp_generation_key(const KpSource *source)
+{
+    const KpCpu *cpu = source->cpu;
+    char *key;
+    int length = asprintf(&key, "kernpkg %s revision %d\nLLVM %s\n%s %s %s %s\n%s\n%s", KP_VERSION,
+                          REVISION, LLVM_VERSION_STRING, cpu->triple, cpu->name, cpu->tuning,
+                          cpu->features, level_of(source->options).pipeline, source->text);
+    return length < 0 ? NULL : key;
+}
+
+static bool fail(const char *action, const char *reason, KpError *error)
+{
+    return kp_error_set(error, KP_ERROR_INTERNAL, NULL, "LLVM could not %s: %s", action, reason);
+}
+
+/* Consumes *message, which LLVM may have set even on success. */
+static bool check(LLVMBool failed, char **message, const char *action, KpError *error)
+{
+    if (failed)
+        fail(action, *message, error);
+    LLVMDisposeMessage(*message);
+    *message = NULL;
+    return !failed;
+}
+
+bool kp_llvm_succeeded(LLVMErrorRef status, const char *action, KpError *error)
+{
+    if (!status)
+        return true;
+    char *message = LLVMGetErrorMessage(status);
+    fail(action, message, error);
+    LLVMDisposeErrorMessage(message);
+    return false;
+}
+
+static void initialize(void)
+{
+#if LLVM_VERSION_MAJOR == 14
+    LLVMParseCommandLineOptions(2, (const char *[]){"kernpkg", "-opaque-pointers"}, NULL);
+#endif
+    LLVMInitializeNativeTarget();
+    LLVMInitializeNativeAsmPrinter();
+}
+
+LLVMTargetMachineRef kp_create_machine(const KpCpu *cpu, LLVMCodeGenOptLevel level, KpError *error)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, initialize);
+
+    LLVMTargetRef target;
+    char *message = NULL;
+    if (!check(LLVMGetTargetFromTriple(cpu->triple, &target, &message), &message,
+               "find this machine's target", error))
+        return NULL;
+    /* The older of LLVM's two linkers maps each section apart, so a large array can come between
+     * code and its constants. There, addresses must take 64 bits. */
+    bool contiguous = LLVM_VERSION_MAJOR >= 19;
+    return LLVMCreateTargetMachine(target, cpu->triple, cpu->name, cpu->features, level,
+                                   contiguous ? LLVMRelocPIC : LLVMRelocStatic,
+                                   contiguous ? LLVMCodeModelSmall : LLVMCodeModelLarge);
+}
+
+/* Without a handler, LLVM prints warnings and exits on an error. */
+static void on_diagnostic(LLVMDiagnosticInfoRef diagnostic, void *first_error)
+{
+    char **message = first_error;
+    if (LLVMGetDiagInfoSeverity(diagnostic) == LLVMDSError && !*message)
+        *message = LLVMGetDiagInfoDescription(diagnostic);
+}
+
+static bool parse(LLVMContextRef context, const char *text, LLVMModuleRef *module, KpError *error)
+{
+    LLVMMemoryBufferRef buffer =
+        LLVMCreateMemoryBufferWithMemoryRange(text, strlen(text), KP_MODULE_NAME, true);
+    char *message = NULL;
+    return check(LLVMParseIRInContext(context, buffer, module, &message), &message,
+                 "parse the generated code", error) &&
+           check(LLVMVerifyModule(*module, LLVMReturnStatusAction, &message), &message,
+                 "verify the generated code", error);
+}
+
+static void set_target(LLVMModuleRef module, const KpCpu *cpu, LLVMTargetMachineRef machine)
+{
+    LLVMSetSourceFileName(module, KP_MODULE_NAME, strlen(KP_MODULE_NAME));
+    LLVMSetTarget(module, cpu->triple);
+    LLVMTargetDataRef layout = LLVMCreateTargetDataLayout(machine);
+    LLVMSetModuleDataLayout(module, layout);
+    LLVMDisposeTargetData(layout);
+
+    /* Tuned for most CPUs with AVX-512, LLVM would split our vectors in two. */
+    char bits[16];
+    snprintf(bits, sizeof bits, "%u", 8 * cpu->target.vector_bytes);
+    for (LLVMValueRef function = LLVMGetFirstFunction(module); function;
+         function = LLVMGetNextFunction(function)) {
+        if (LLVMIsDeclaration(function))
+            continue;
+        LLVMAddTargetDependentFunctionAttr(function, "tune-cpu", cpu->tuning);
+        LLVMAddTargetDependentFunctionAttr(function, "min-legal-vector-width", bits);
+        LLVMAddTargetDependentFunctionAttr(function, "prefer-vector-width", bits);
+    }
+}
+
+static bool optimize(LLVMModuleRef module, const char *pipeline, LLVMTargetMachineRef machine,
+                     KpError *error)
+{
+    LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
+    LLVMErrorRef status = LLVMRunPasses(module, pipeline, machine, options);
+    LLVMDisposePassBuilderOptions(options);
+    return kp_llvm_succeeded(status, "optimise the kernel", error);
+}
+
+static bool copy_out(LLVMMemoryBufferRef buffer, KpBytes *output, KpError *error)
+{
+    size_t size = LLVMGetBufferSize(buffer);
+    *output = (KpBytes){calloc(size + 1, 1), size};
+    if (!output->data)
+        return kp_error_set(error, KP_ERROR_MEMORY, NULL, "out of memory");
+    memcpy(output->data, LLVMGetBufferStart(buffer), size);
+    return true;
+}
+
+bool kp_generate(const KpSource *source, LLVMCodeGenFileType type, KpBytes *output,
+                 KpCodeReport *report, KpError *error)
+{
+    int64_t mark = kp_nanoseconds();
+    Level level = level_of(source->options);
+    LLVMTargetMachineRef machine = kp_create_machine(source->cpu, level.code_generation, error);
+    if (!machine)
+        return false;
+    /* A context and a machine serve one thread, so each compile has its own. */
+    LLVMContextRef context = LLVMContextCreate();
+    LLVMModuleRef module = NULL;
+    LLVMMemoryBufferRef buffer = NULL;
+    char *message = NULL, *diagnostic = NULL;
+    bool succeeded = false;
+    LLVMContextSetDiagnosticHandler(context, on_diagnostic, &diagnostic);
+
+    if (!parse(context, source->text, &module, error))
+        goto done;
+    set_target(module, source->cpu, machine);
+    report->parse_seconds = kp_lap_seconds(&mark);
+
+    if (!optimize(module, level.pipeline, machine, error))
+        goto done;
+    report->optimize_seconds = kp_lap_seconds(&mark);
+
+    succeeded = check(LLVMTargetMachineEmitToMemoryBuffer(machine, module, type, &message, &buffer),
+                      &message, "generate machine code", error) &&
+                check(diagnostic != NULL, &diagnostic, "generate machine code", error) &&
+                copy_out(buffer, output, error);
+    report->generate_seconds = kp_lap_seconds(&mark);
+done:
+    LLVMDisposeMessage(diagnostic);
+    LLVMDisposeMemoryBuffer(buffer);
+    LLVMContextDispose(context); /* and the module with it */
+    LLVMDisposeTargetMachine(machine);
+    return succeeded;
+}

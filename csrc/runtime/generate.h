@@ -1,0 +1,27 @@
+/* LLVM's optimiser and code generator. Thread-safe; call it all under kp_delay_fork. */
+#ifndef KP_RUNTIME_GENERATE_H
+#define KP_RUNTIME_GENERATE_H
+
+#include "runtime/bytes.h"
+#include "runtime/code.h"
+
+#include <llvm-c/Error.h>
+#include <llvm-c/TargetMachine.h>
+
+/* The source file that an object names, in a symbol that lies in no section. */
+#define KP_MODULE_NAME "kernpkg kernel"
+
+/* All that decides what kp_generate gives, as text that the caller frees. NULL without memory. */
+char *kp_generation_key(const KpSource *source);
+
+/* An object file or assembly, with a NUL after its last byte. Fills three times in `report`. */
+bool kp_generate(const KpSource *source, LLVMCodeGenFileType type, KpBytes *output,
+                 KpCodeReport *report, KpError *error);
+
+/* The caller disposes of it. NULL, with `error` filled, on failure. */
+LLVMTargetMachineRef kp_create_machine(const KpCpu *cpu, LLVMCodeGenOptLevel level, KpError *error);
+
+/* Consumes `status`. False, with `error` filled, if it was a failure. */
+bool kp_llvm_succeeded(LLVMErrorRef status, const char *action, KpError *error);
+
+#endif

@@ -1,0 +1,14 @@
+/* The only routines that generated code may call. Thread-safe. */
+#ifndef KP_RUNTIME_SYMBOLS_H
+#define KP_RUNTIME_SYMBOLS_H
+
+#include "base/options.h"
+
+/* 0 for any other name. Call it under kp_delay_fork. */
+uintptr_t kp_symbol_address(const char *name);
+
+/* KpTarget.find_vector_math, from glibc's libmvec. */
+bool kp_find_vector_math(const KpTarget *target, const char *function, unsigned arity,
+                         unsigned lanes, char symbol[static 32]);
+
+#endif
