@@ -1,0 +1,47 @@
+/* Reading the argument block of ir/abi.h, and the geometry of the arrays in it. */
+#ifndef KP_RUNTIME_ARGUMENTS_H
+#define KP_RUNTIME_ARGUMENTS_H
+
+#include "runtime/launch.h"
+
+/* One array parameter. Starts zeroed, before the first. */
+typedef struct KpArrayCursor {
+    unsigned parameter, rank, element_bytes;
+    KpType element;
+    const KpParameterUse *use;
+    size_t offset; /* in the block */
+    unsigned next_parameter;
+    size_t bytes_passed;
+} KpArrayCursor;
+
+static inline bool kp_next_array(const KpLaunch *launch, KpArrayCursor *at)
+{
+    while (at->next_parameter < launch->plan->parameter_count) {
+        at->parameter = at->next_parameter++;
+        KpType type = launch->types[at->parameter];
+        at->offset = sizeof(KpGrid) + at->bytes_passed;
+        at->bytes_passed += kp_argument_bytes(type);
+        if ((at->rank = kp_rank_of(type))) {
+            at->element = kp_scalar_of(type);
+            at->element_bytes = kp_scalar_bytes(type);
+            at->use = &launch->plan->uses[at->parameter];
+            return true;
+        }
+    }
+    return false;
+}
+
+/* In the launch's block or a copy of it. */
+static inline KpArrayArgument *kp_array_in(void *block, const KpArrayCursor *at)
+{
+    return (KpArrayArgument *)((char *)block + at->offset);
+}
+
+size_t kp_block_bytes(const KpLaunch *launch);
+
+/* Saturates, as a broadcast array can be of any size. */
+int64_t kp_element_count(const KpArrayArgument *array, unsigned rank);
+/* True only if no two indices name the same bytes. Misses some exotic interleavings. */
+bool kp_elements_are_distinct(const KpArrayArgument *array, const KpArrayCursor *at);
+
+#endif

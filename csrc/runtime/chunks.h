@@ -1,0 +1,33 @@
+/* A range cut into chunks for workers to claim. It is split into equal shares, and a worker starts
+ * on the share of its own number, so it meets the memory that it left in its cache at the previous
+ * launch, and counts on a cache line of its own. Then it helps with the others, in turn. Within a
+ * share, chunks go out in increasing order. */
+#ifndef KP_RUNTIME_CHUNKS_H
+#define KP_RUNTIME_CHUNKS_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef struct KpRange {
+    int64_t begin, end;
+} KpRange;
+
+typedef struct KpChunks KpChunks;
+
+/* One worker's progress. Starts as {.worker = number}. */
+typedef struct KpClaim {
+    unsigned worker, shares_finished;
+    KpRange range;
+} KpClaim;
+
+/* The caller frees it. NULL without memory. */
+KpChunks *kp_chunks_create(KpRange range, int64_t chunk_size, unsigned share_count);
+/* Sets claim->range, or returns false when every chunk has been claimed. Thread-safe. */
+bool kp_chunks_claim(KpChunks *chunks, KpClaim *claim);
+
+static inline int64_t kp_divide_up(int64_t count, int64_t divisor)
+{
+    return count / divisor + (count % divisor != 0);
+}
+
+#endif

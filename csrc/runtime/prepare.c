@@ -1,0 +1,155 @@
+/* What a launch can tell that the compiler could not: its grid, which atomics may be relaxed, and
+ * so which variant to run. An axis of one element is never stepped along, so its stride, which
+ * NumPy leaves arbitrary, is ignored throughout. */
+#include "runtime/arguments.h"
+#include "runtime/launch.h"
+
+#include <inttypes.h>
+
+/* Leaves room to round a range up without overflow. */
+#define MAX_THREADS (INT64_C(1) << 62)
+
+typedef struct Span {
+    uintptr_t begin, end;
+} Span;
+
+static bool fill_grid(KpLaunch *launch, const int64_t *extents, unsigned rank, KpError *error)
+{
+    KpGrid *grid = launch->arguments;
+    *grid = (KpGrid){.dims = {1, 1, 1, 1}, .repeats = 1};
+    launch->thread_count = 0;
+    for (unsigned axis = 0; axis < rank; axis++)
+        if (extents[axis] == 0)
+            return true;
+
+    unsigned id_count = launch->plan->rank;
+    int64_t count = 1;
+    for (unsigned axis = 0; axis < rank; axis++) {
+        if (__builtin_mul_overflow(count, extents[axis], &count) || count > MAX_THREADS)
+            return kp_error_set(error, KP_ERROR_VALUE, NULL, "dim asks for over 2**62 threads");
+        if (axis < id_count && extents[axis] > INT32_MAX)
+            return kp_error_set(error, KP_ERROR_VALUE, NULL,
+                                "dim has an axis of %" PRId64 " threads, but tid() is an int32; "
+                                "launch over more dimensions, each below 2**31",
+                                extents[axis]);
+        if (axis < id_count)
+            grid->dims[axis] = extents[axis];
+        else if (id_count)
+            grid->repeats *= extents[axis];
+    }
+    if (grid->repeats > INT32_MAX)
+        return kp_error_set(error, KP_ERROR_VALUE, NULL,
+                            "%" PRId64 " threads would share each id; unpack more names from tid()",
+                            grid->repeats);
+    launch->thread_count = count;
+    return true;
+}
+
+static bool is_accessed(const KpArrayCursor *at)
+{
+    return at->use->read || at->use->written;
+}
+
+static Span span_of(const KpArrayArgument *array, const KpArrayCursor *at)
+{
+    Span span = {(uintptr_t)array->data, (uintptr_t)array->data + at->element_bytes};
+    for (unsigned axis = 0; axis < at->rank; axis++) {
+        if (array->shape[axis] == 0)
+            return (Span){0};
+        uintptr_t reach = (uintptr_t)(array->shape[axis] - 1) * (uintptr_t)array->strides[axis];
+        *(array->strides[axis] < 0 ? &span.begin : &span.end) += reach;
+    }
+    return span;
+}
+
+static bool is_dense(const KpArrayArgument *array, const KpArrayCursor *at)
+{
+    for (unsigned axis = 0; axis < at->rank; axis++) {
+        int64_t stride = array->strides[axis];
+        if (array->shape[axis] > INT32_MAX)
+            return false;
+        if (array->shape[axis] <= 1 || !is_accessed(at))
+            continue;
+        if (axis == at->rank - 1 ? stride != at->element_bytes
+                                 : stride < 0 || (stride & (at->element_bytes - 1)))
+            return false;
+    }
+    Span span = span_of(array, at);
+    return !is_accessed(at) || span.end - span.begin <= INT32_MAX;
+}
+
+static bool is_aligned(const KpArrayArgument *array, const KpArrayCursor *at)
+{
+    uintptr_t bits = (uintptr_t)array->data;
+    for (unsigned axis = 0; axis < at->rank; axis++)
+        if (array->shape[axis] > 1)
+            bits |= (uintptr_t)array->strides[axis];
+    return !(bits & (at->element_bytes - 1)) || kp_element_count(array, at->rank) == 0;
+}
+
+/* Whether each thread meets, through both parameters, only the same one element. */
+static bool is_own_twin(const KpLaunch *launch, const KpArrayCursor *at, const KpArrayCursor *other)
+{
+    const KpArrayArgument *a = kp_array_in(launch->arguments, at);
+    const KpArrayArgument *b = kp_array_in(launch->arguments, other);
+    if (at->use->sharing != KP_SHARING_OWN || !at->use->own_element || !other->use->own_element ||
+        launch->types[at->parameter] != launch->types[other->parameter] || a->data != b->data)
+        return false;
+    for (unsigned axis = 0; axis < at->rank; axis++)
+        if (a->shape[axis] != b->shape[axis] || a->strides[axis] != b->strides[axis])
+            return false;
+    return true;
+}
+
+static bool may_relax(const KpLaunch *launch, const KpArrayCursor *at)
+{
+    const KpGrid *grid = launch->arguments;
+    const KpArrayArgument *array = kp_array_in(launch->arguments, at);
+    if (at->use->sharing == KP_SHARING_OWN &&
+        (grid->repeats > 1 || !kp_elements_are_distinct(array, at)))
+        return false;
+    Span span = span_of(array, at);
+    for (KpArrayCursor other = {0}; kp_next_array(launch, &other);) {
+        if (other.parameter == at->parameter || !is_accessed(&other))
+            continue;
+        Span others = span_of(kp_array_in(launch->arguments, &other), &other);
+        if (span.begin < others.end && others.begin < span.end && !is_own_twin(launch, at, &other))
+            return false;
+    }
+    return true;
+}
+
+/* Along the last axis, half the lanes or more would be idle. */
+static bool wants_flat(const KpLaunch *launch)
+{
+    const KpGrid *grid = launch->arguments;
+    const KpPlan *plan = launch->plan;
+    if (grid->repeats > 1 || plan->rank < 2)
+        return grid->repeats > 1;
+    int64_t row = grid->dims[plan->rank - 1];
+    return row <= plan->width / 2 && launch->thread_count > row;
+}
+
+bool kp_launch_prepare(KpLaunch *launch, const int64_t *extents, unsigned rank, KpError *error)
+{
+    if (!fill_grid(launch, extents, rank, error))
+        return false;
+    bool dense = true;
+    for (KpArrayCursor at = {0}; kp_next_array(launch, &at);) {
+        KpArrayArgument *array = kp_array_in(launch->arguments, &at);
+        if (at.use->atomic && !is_aligned(array, &at))
+            return kp_error_set(error, KP_ERROR_VALUE, NULL,
+                                "the kernel updates '%s' atomically, so its elements must be "
+                                "aligned to %u bytes; pass an aligned copy",
+                                launch->names[at.parameter], at.element_bytes);
+        KpSharing sharing = at.use->sharing;
+        array->relaxed = sharing != KP_SHARING_NONE && may_relax(launch, &at);
+        bool presumed_relaxed = sharing == KP_SHARING_OWN || sharing == KP_SHARING_REGISTER;
+        dense = dense && is_dense(array, &at) && (array->relaxed || !presumed_relaxed);
+    }
+    if (wants_flat(launch))
+        launch->variant = KP_VARIANT_FLAT;
+    else
+        launch->variant = dense ? KP_VARIANT_DENSE : KP_VARIANT_STRIDED;
+    return true;
+}
