@@ -1,0 +1,105 @@
+"""Races kernpkg against Warp and Numba, checks that their results agree, and prints a table."""
+
+import argparse
+import importlib.util
+import os
+import pickle
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from report import render
+from workloads import WORKLOADS
+
+HERE = Path(__file__).resolve().parent
+# What each library installs, besides NumPy.
+PACKAGES = {"kernpkg": ["kernpkg"], "warp": ["warp"], "numba": ["numba", "llvmlite"]}
+OTHERS = ("launch", "startup", "size", "memory")
+CACHE_VARIABLES = ("KERNPKG_KERNEL_CACHE_DIR", "WARP_CACHE_PATH", "NUMBA_CACHE_DIR")
+
+
+def in_subprocess(library, cache, script, *arguments):
+    environment = os.environ | dict.fromkeys(CACHE_VARIABLES, str(cache)) | {"KERNEL_LIB": library}
+    if library == "numba":
+        # Unbound, two of OpenMP's spinning threads can share a core and cost 4 ms a call.
+        environment.setdefault("OMP_PROC_BIND", "true")
+    with tempfile.NamedTemporaryFile() as output:
+        command = [sys.executable, HERE / script, output.name, *arguments]
+        # Warp talks as it starts and compiles. What kernpkg prints was asked for, by an option.
+        chatter = subprocess.PIPE if library == "warp" else sys.stderr
+        done = subprocess.run(
+            command, env=environment, stdout=chatter, stderr=subprocess.STDOUT, text=True
+        )
+        if done.returncode:
+            sys.exit(f"{done.stdout or ''}{script} failed for {library}")
+        return pickle.load(output)
+
+
+def startup(library):
+    cold, warm = [], []
+    for _ in range(3):
+        with tempfile.TemporaryDirectory() as cache:
+            cold.append(in_subprocess(library, cache, "startup.py"))
+            warm += [in_subprocess(library, cache, "startup.py") for _ in range(2)]
+    return {
+        "cold": min(run["launch"] for run in cold),
+        "warm": min(run["import"] + run["launch"] for run in warm),
+        "result": warm[-1]["result"],
+    }
+
+
+def installed_bytes(library):
+    folders = [Path(importlib.util.find_spec(name).origin).parent for name in PACKAGES[library]]
+    files = (path for folder in folders for path in folder.rglob("*") if path.is_file())
+    return sum(path.stat().st_size for path in files if path.suffix != ".pyc")
+
+
+def measure(library, names):
+    print(f"Measuring {library}...", file=sys.stderr)
+    timed = [name for name in names if name not in ("startup", "size")]
+    with tempfile.TemporaryDirectory() as cache:
+        figures = in_subprocess(library, cache, "measure.py", *timed)
+    if "startup" in names:
+        figures["startup"] = startup(library)
+    if "size" in names:
+        figures["size"] = installed_bytes(library)
+    return figures
+
+
+def check_agreement(figures, name, tolerance, outliers):
+    (first, expected), *rest = [(library, f[name]["result"]) for library, f in figures.items()]
+    for library, result in rest:
+        close = np.isclose(result, expected, rtol=0, atol=tolerance * np.abs(expected).max())
+        if (differing := 1 - close.mean()) > outliers:
+            sys.exit(f"{name}: {first} and {library} disagree on {differing:.3%} of the result")
+
+
+def main():
+    everything = [*WORKLOADS, *OTHERS]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--only",
+        nargs="+",
+        choices=[*everything, "throughput"],
+        default=everything,
+        metavar="NAME",
+        help="any of %(choices)s",
+    )
+    parser.add_argument("--libs", nargs="+", choices=PACKAGES, default=list(PACKAGES))
+    options = parser.parse_args()
+    kernels = [name for name in WORKLOADS if name in options.only or "throughput" in options.only]
+    others = [name for name in OTHERS if name in options.only]
+
+    figures = {library: measure(library, kernels + others) for library in options.libs}
+    for name in kernels:
+        workload = WORKLOADS[name]()
+        check_agreement(figures, name, workload.tolerance, workload.outliers)
+    if "startup" in others:
+        check_agreement(figures, "startup", tolerance=1e-2, outliers=0)
+    print(render(figures, kernels, others))
+
+
+if __name__ == "__main__":
+    main()
