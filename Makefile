@@ -15,7 +15,7 @@ build: $(VENV)/has-build
 test: build $(VENV)/has-test
 	LLC="$$(cat build/llvm-tools)/llc" $(BIN)/python -m pytest $(ARGS)
 
-demo: build
+demo: build $(VENV)/has-examples
 	$(BIN)/python -m kernpkg.examples.wave $(ARGS)
 
 bench: build $(VENV)/has-bench

@@ -1,0 +1,1 @@
+"""Programs to read and run: `python -m kernpkg.examples.wave`. They need the `examples` extra."""
