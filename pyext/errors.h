@@ -14,6 +14,8 @@ void *kp_raise(KpState *state, KpException exception, const char *format, ...);
 /* Shows the error's file, line and caret, and sets `filename` and `lineno`. Leaves `error` as it
  * is, so it can be raised again. KP_ERROR_HOST keeps the pending exception and notes the place. */
 void *kp_raise_error(KpState *state, const KpError *error);
+/* Turns NumPy's pending complaint about an argument into one of ours that begins with `what`. */
+void *kp_raise_from_numpy(KpState *state, const char *what);
 
 /* The name of an object's type, for messages: "float", "ndarray". Truncated; never fails. */
 typedef struct KpTypeName {

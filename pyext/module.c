@@ -21,6 +21,28 @@ PyTypeObject *kp_add_type(PyObject *module, PyType_Spec *spec, PyTypeObject *bas
     return (PyTypeObject *)type;
 }
 
+int kp_traverse_type(PyObject *self, visitproc visit, void *arg)
+{
+    Py_VISIT(Py_TYPE(self));
+    return 0;
+}
+
+PyObject *kp_call_python(const char *module_name, const char *name, const char *format, ...)
+{
+    va_list values;
+    va_start(values, format);
+    PyObject *arguments = Py_VaBuildValue(format, values);
+    va_end(values);
+    PyObject *module = NULL, *function = NULL, *result = NULL;
+    if (arguments && (module = PyImport_ImportModule(module_name)) &&
+        (function = PyObject_GetAttrString(module, name)))
+        result = PyObject_CallObject(function, arguments);
+    Py_XDECREF(function);
+    Py_XDECREF(module);
+    Py_XDECREF(arguments);
+    return result;
+}
+
 static bool init_names(PyObject *module, KpState *state)
 {
     (void)module;
@@ -49,7 +71,7 @@ static bool (*const parts[])(PyObject *module, KpState *state) = {
 
 static int execute(PyObject *module)
 {
-    if (_import_array() < 0)
+    if (_import_array() < 0 || PyModule_AddStringConstant(module, "__version__", KP_VERSION) < 0)
         return -1;
     for (size_t part = 0; part < KP_COUNT(parts); part++)
         if (!parts[part](module, PyModule_GetState(module)))

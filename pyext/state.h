@@ -58,6 +58,20 @@ static inline KpState *kp_state_of(PyObject *self)
 /* Creates a heap type and adds it to the module under the last part of its name. */
 PyTypeObject *kp_add_type(PyObject *module, PyType_Spec *spec, PyTypeObject *base);
 
+/* The tp_traverse of an object that refers to nothing but its type. */
+int kp_traverse_type(PyObject *self, visitproc visit, void *arg);
+
+/* Imports a module and calls one of its functions; `format` builds the tuple of arguments. */
+PyObject *kp_call_python(const char *module_name, const char *name, const char *format, ...);
+
+/* Drops the result of a call that was made for its effect. */
+static inline bool kp_succeeded(PyObject *result)
+{
+    bool ok = result != NULL;
+    Py_XDECREF(result);
+    return ok;
+}
+
 /* For PyMethodDef rows, whose functions have several signatures. */
 #define KP_METHOD(function) ((PyCFunction)(void (*)(void))(function))
 
