@@ -6,6 +6,12 @@
 
 #include "lang/value.h"
 
+typedef struct KpHostScalar {
+    PyObject ob_base;
+    KpType type;
+    KpScalar value;
+} KpHostScalar;
+
 bool kp_init_scalars(PyObject *module, KpState *state);
 
 /* An instance of state->scalar_types[type]. */
@@ -17,9 +23,13 @@ PyObject *kp_scalar_to_python(KpType type, KpScalar value);
 bool kp_scalar_from_python(KpState *state, PyObject *object, KpType type, const char *what,
                            KpScalar *value);
 
+/* Any number that is bound for `type`, not yet cast to it. */
+bool kp_read_number(KpState *state, PyObject *object, KpType type, const char *what,
+                    KpValue *value);
+
 /* Returns 1 and fills `value`, without a handle, for a number: a LITERAL for an int or a float
- * (subclasses such as IntEnum too), a CONSTANT for a bool and for our scalars and NumPy's. Returns
- * 0 for anything else, and raises with -1 for an integer beyond 64 bits. */
+ * (subclasses such as IntEnum and numpy.float64 too), a CONSTANT for a bool, our scalars and
+ * NumPy's others. Returns 0 for anything else, and raises with -1 for an integer beyond 64 bits. */
 int kp_value_from_python(KpState *state, PyObject *object, KpValue *value);
 /* A LITERAL or a bool as a plain Python number; any other CONSTANT as one of our scalars. */
 PyObject *kp_value_to_python(KpState *state, const KpValue *value);

@@ -11,6 +11,8 @@ bool kp_init_types(PyObject *module, KpState *state);
 KpType kp_type_from_python(KpState *state, PyObject *object);
 /* The same for a `dtype` argument: raises unless it names a scalar. */
 bool kp_read_dtype(KpState *state, PyObject *object, KpType *type);
+/* For an `ndim` argument. One that was not given leaves *rank as it is. */
+bool kp_read_rank(KpState *state, PyObject *object, unsigned *rank);
 /* One of our scalar types, or an array annotation. */
 PyObject *kp_type_to_python(KpState *state, KpType type);
 

@@ -1,0 +1,274 @@
+#include "scalar.h"
+
+#include "errors.h"
+#include "numpy_api.h"
+#include "signature.h"
+#include "types.h"
+
+#include "lang/lang.h"
+
+#include <math.h>
+
+static KpHostScalar *scalar_of(PyObject *self)
+{
+    return (KpHostScalar *)self;
+}
+
+PyObject *kp_scalar_new(KpState *state, KpType type, KpScalar value)
+{
+    KpHostScalar *scalar = PyObject_New(KpHostScalar, state->scalar_types[type]);
+    if (scalar) {
+        scalar->type = type;
+        scalar->value = value;
+    }
+    return (PyObject *)scalar;
+}
+
+/* A cast, as in a kernel: it truncates and wraps. */
+static PyObject *scalar_new(PyTypeObject *class, PyObject *arguments, PyObject *keywords)
+{
+    KpState *state = PyType_GetModuleState(class);
+    KpType type = kp_type_from_python(state, (PyObject *)class);
+    const KpSignature signature = {kp_scalar_name(type), 0, {KP_NAME_value}};
+    PyObject *object;
+    KpValue number = {.type = KP_I64};
+    if (!kp_bind_tuple(state, &signature, arguments, keywords, &object) ||
+        (object && !kp_read_number(state, object, type, "the value", &number)))
+        return NULL;
+    return kp_scalar_new(state, type, kp_scalar_cast(type, number.type, number.scalar));
+}
+
+static PyObject *scalar_value(PyObject *self, void *Py_UNUSED(closure))
+{
+    return kp_scalar_to_python(scalar_of(self)->type, scalar_of(self)->value);
+}
+
+/* Converts through the plain Python number. */
+static PyObject *through_value(PyObject *self, PyObject *(*convert)(PyObject *))
+{
+    PyObject *value = scalar_value(self, NULL);
+    PyObject *result = value ? convert(value) : NULL;
+    Py_XDECREF(value);
+    return result;
+}
+
+static PyObject *scalar_int(PyObject *self)
+{
+    return through_value(self, PyNumber_Long);
+}
+
+static PyObject *scalar_float(PyObject *self)
+{
+    return through_value(self, PyNumber_Float);
+}
+
+static int scalar_bool(PyObject *self)
+{
+    return (int)kp_scalar_cast(KP_BOOL, scalar_of(self)->type, scalar_of(self)->value).u;
+}
+
+static Py_hash_t scalar_hash(PyObject *self)
+{
+    /* Python hashes a NaN by its address, and ours would be a new object each time. */
+    if (kp_is_float(scalar_of(self)->type) && isnan(scalar_of(self)->value.f))
+        return 0;
+    PyObject *value = scalar_value(self, NULL);
+    Py_hash_t hash = value ? PyObject_Hash(value) : -1;
+    Py_XDECREF(value);
+    return hash;
+}
+
+static PyObject *to_ndarray(PyObject *self)
+{
+    KpType type = scalar_of(self)->type;
+    PyObject *ndarray = PyArray_SimpleNew(0, NULL, kp_type_to_numpy(type));
+    if (ndarray)
+        kp_scalar_store(type, PyArray_DATA((PyArrayObject *)ndarray), scalar_of(self)->value);
+    return ndarray;
+}
+
+/* NumPy knows the shortest digits that name a float32. */
+static PyObject *scalar_str(PyObject *self)
+{
+    PyObject *ndarray = to_ndarray(self);
+    PyObject *text = ndarray ? PyObject_Str(ndarray) : NULL;
+    Py_XDECREF(ndarray);
+    return text;
+}
+
+static PyObject *scalar_repr(PyObject *self)
+{
+    return PyUnicode_FromFormat("%s(%S)", kp_scalar_name(scalar_of(self)->type), self);
+}
+
+static PyObject *scalar_format(PyObject *self, PyObject *specification)
+{
+    if (PyUnicode_Check(specification) && PyUnicode_GetLength(specification) == 0)
+        return scalar_str(self);
+    PyObject *value = scalar_value(self, NULL);
+    PyObject *text = value ? PyObject_Format(value, specification) : NULL;
+    Py_XDECREF(value);
+    return text;
+}
+
+/* NumPy does the conversion that its arguments ask for, and the result is always a copy. */
+static PyObject *scalar_array(PyObject *self, PyObject *Py_UNUSED(arguments),
+                              PyObject *Py_UNUSED(keywords))
+{
+    return to_ndarray(self);
+}
+
+static PyObject *scalar_reduce(PyObject *self, PyObject *Py_UNUSED(ignored))
+{
+    return Py_BuildValue("O(N)", Py_TYPE(self), scalar_value(self, NULL));
+}
+
+/* At least one operand is ours. `right` is NULL for a unary operator. */
+static PyObject *operate(KpOperator operation, PyObject *left, PyObject *right)
+{
+    bool left_is_ours = PyType_GetSlot(Py_TYPE(left), Py_tp_new) == (void *)scalar_new;
+    KpState *state = kp_state_of(left_is_ours ? left : right);
+    KpValue operands[2], result;
+    int status = kp_value_from_python(state, left, &operands[0]);
+    if (status > 0 && right)
+        status = kp_value_from_python(state, right, &operands[1]);
+    if (status <= 0)
+        return status == 0 ? Py_NewRef(Py_NotImplemented) : NULL;
+
+    KpError error = {0};
+    if (kp_evaluate_operator(operation, &operands[0], right ? &operands[1] : NULL, &result, &error))
+        return kp_value_to_python(state, &result);
+    kp_raise_error(state, &error);
+    kp_error_clear(&error);
+    return NULL;
+}
+
+/*    slot  operator */
+#define BINARY_SLOTS(X)           \
+    X(nb_add, ADD)                \
+    X(nb_subtract, SUB)           \
+    X(nb_multiply, MUL)           \
+    X(nb_true_divide, DIV)        \
+    X(nb_floor_divide, FLOOR_DIV) \
+    X(nb_remainder, MOD)          \
+    X(nb_lshift, SHIFT_LEFT)      \
+    X(nb_rshift, SHIFT_RIGHT)     \
+    X(nb_and, BIT_AND)            \
+    X(nb_or, BIT_OR)              \
+    X(nb_xor, BIT_XOR)
+#define UNARY_SLOTS(X)       \
+    X(nb_positive, POSITIVE) \
+    X(nb_negative, NEGATIVE) \
+    X(nb_invert, INVERT)
+
+#define X(slot, operation)                                          \
+    static PyObject *scalar_##slot(PyObject *left, PyObject *right) \
+    {                                                               \
+        return operate(KP_OPERATOR_##operation, left, right);       \
+    }
+BINARY_SLOTS(X)
+#undef X
+#define X(slot, operation)                                   \
+    static PyObject *scalar_##slot(PyObject *self)           \
+    {                                                        \
+        return operate(KP_OPERATOR_##operation, self, NULL); \
+    }
+UNARY_SLOTS(X)
+#undef X
+
+static PyObject *scalar_power(PyObject *left, PyObject *right, PyObject *modulus)
+{
+    if (modulus != Py_None)
+        Py_RETURN_NOTIMPLEMENTED;
+    return operate(KP_OPERATOR_POW, left, right);
+}
+
+static PyObject *scalar_absolute(PyObject *self)
+{
+    const KpHostScalar *scalar = scalar_of(self);
+    bool negative = kp_is_float(scalar->type) ? signbit(scalar->value.f) != 0
+                                              : kp_is_signed(scalar->type) && scalar->value.i < 0;
+    return negative ? scalar_nb_negative(self) : Py_NewRef(self);
+}
+
+static PyObject *scalar_compare(PyObject *self, PyObject *other, int comparison)
+{
+    static const KpOperator operators[] = {
+        [Py_LT] = KP_OPERATOR_LESS,    [Py_LE] = KP_OPERATOR_LESS_EQUAL,
+        [Py_EQ] = KP_OPERATOR_EQUAL,   [Py_NE] = KP_OPERATOR_NOT_EQUAL,
+        [Py_GT] = KP_OPERATOR_GREATER, [Py_GE] = KP_OPERATOR_GREATER_EQUAL,
+    };
+    PyObject *result = operate(operators[comparison], self, other);
+    if (result || !PyErr_ExceptionMatches(kp_state_of(self)->exceptions[KP_EXCEPTION_BASE]))
+        return result;
+    /* Containers rely on == to answer, even for a pair that a kernel would refuse. */
+    PyErr_Clear();
+    PyObject *value = scalar_value(self, NULL);
+    result = value ? PyObject_RichCompare(value, other, comparison) : NULL;
+    Py_XDECREF(value);
+    return result;
+}
+
+static PyMethodDef base_methods[] = {
+    {"__array__", KP_METHOD(scalar_array), METH_VARARGS | METH_KEYWORDS, NULL},
+    {"__format__", scalar_format, METH_O, NULL},
+    {"__reduce__", scalar_reduce, METH_NOARGS, NULL},
+    {0},
+};
+
+static PyGetSetDef base_attributes[] = {
+    {"value", scalar_value, .doc = "The number as a plain bool, int or float."},
+    {0},
+};
+
+static PyType_Slot base_slots[] = {
+    {Py_tp_doc, "The base of the scalar types."},
+    {Py_tp_repr, scalar_repr},
+    {Py_tp_str, scalar_str},
+    {Py_tp_hash, scalar_hash},
+    {Py_tp_richcompare, scalar_compare},
+    {Py_tp_methods, base_methods},
+    {Py_tp_getset, base_attributes},
+    {Py_nb_bool, scalar_bool},
+    {Py_nb_int, scalar_int},
+    {Py_nb_float, scalar_float},
+    {Py_nb_power, scalar_power},
+    {Py_nb_absolute, scalar_absolute},
+#define X(slot, operation) {Py_##slot, scalar_##slot},
+    BINARY_SLOTS(X) UNARY_SLOTS(X)
+#undef X
+        {0},
+};
+
+static PyType_Spec base_spec = {
+    .name = "kernpkg._core.ScalarBase",
+    .basicsize = sizeof(KpHostScalar),
+    .flags = Py_TPFLAGS_BASETYPE | Py_TPFLAGS_IMMUTABLETYPE | Py_TPFLAGS_DISALLOW_INSTANTIATION,
+    .slots = base_slots,
+};
+
+bool kp_init_scalars(PyObject *module, KpState *state)
+{
+    static const struct {
+        const char *name, *doc;
+    } texts[KP_POINTER] = {
+#define X(id, name, ir_name, bytes)                                                            \
+    [KP_##id] = {"kernpkg." name,                                                              \
+                 name "(value=0)\n--\n\nA dtype and an annotation. Calling it casts a number " \
+                      "as a kernel would."},
+        KP_SCALARS(X)
+#undef X
+    };
+
+    if (!(state->scalar_base = kp_add_type(module, &base_spec, NULL)))
+        return false;
+    for (KpType type = KP_BOOL; type < KP_POINTER; type++) {
+        PyType_Slot slots[4] = {{Py_tp_doc, (void *)texts[type].doc}, {Py_tp_new, scalar_new}};
+        if (!kp_is_float(type))
+            slots[2] = (PyType_Slot){Py_nb_index, scalar_int};
+        PyType_Spec spec = {texts[type].name, .flags = Py_TPFLAGS_IMMUTABLETYPE, .slots = slots};
+        if (!(state->scalar_types[type] = kp_add_type(module, &spec, state->scalar_base)))
+            return false;
+    }
+    return true;
+}
