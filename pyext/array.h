@@ -11,6 +11,7 @@ typedef struct KpArray {
     int64_t capacity; /* in bytes */
     PyObject *device;
     PyObject *owner; /* keeps the memory alive; NULL when the user vouches for a `ptr` */
+    PyObject *weak_references;
 } KpArray;
 
 bool kp_init_array(PyObject *module, KpState *state);

@@ -22,6 +22,16 @@ bool kp_view_from_python(KpState *state, PyObject *object, const char *what, KpV
 /* An ndarray over the view's memory, which keeps `owner` alive. */
 PyObject *kp_view_to_numpy(const KpView *view, PyObject *owner);
 
+/* An ndarray over any buffer's memory. */
+PyObject *kp_buffer_to_numpy(PyObject *object);
+
+/* The bytes that a view can touch: [data + low, data + high). */
+typedef struct KpReach {
+    int64_t low, high, size_bytes;
+} KpReach;
+
+/* False, with nothing raised, when they overflow. */
+bool kp_view_reach(const KpView *view, KpReach *reach);
 int64_t kp_view_size(const KpView *view);
 bool kp_view_is_contiguous(const KpView *view);
 
