@@ -7,7 +7,8 @@
 
 #include "base/options.h"
 
-/* Where a listing goes: nowhere, to sys.stdout, or to the end of a file. */
+/* Where a listing goes: nowhere, to sys.stdout, or to a file that the process's first listing
+ * empties. */
 typedef struct KpDestination {
     bool enabled;
     const char *path; /* NULL for sys.stdout */

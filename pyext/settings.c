@@ -1,0 +1,172 @@
+#include "settings.h"
+
+#include "errors.h"
+
+#include "runtime/cpu.h"
+
+/* Reads values that kernpkg._options has already checked. After a failure the reads do nothing, so
+ * each option takes one line and the caller tests `ok` once. */
+typedef struct Reader {
+    PyObject *values, *strings;
+    bool ok;
+} Reader;
+
+/* Borrowed; None after a failure. */
+static PyObject *find(Reader *reader, const char *name)
+{
+    PyObject *value = reader->ok ? PyDict_GetItemString(reader->values, name) : Py_None;
+    if (value)
+        return value;
+    PyErr_Format(PyExc_SystemError, "kernpkg.config has no option '%s'", name);
+    reader->ok = false;
+    return Py_None;
+}
+
+static bool read_flag(Reader *reader, const char *name)
+{
+    return find(reader, name) == Py_True;
+}
+
+static bool read_is(Reader *reader, const char *name, const char *word)
+{
+    PyObject *value = find(reader, name);
+    return PyUnicode_Check(value) && PyUnicode_CompareWithASCIIString(value, word) == 0;
+}
+
+static int read_integer(Reader *reader, const char *name, int if_none)
+{
+    PyObject *value = find(reader, name);
+    return PyLong_Check(value) ? (int)PyLong_AsLong(value) : if_none;
+}
+
+/* NULL unless the value is a string. */
+static const char *read_text(Reader *reader, const char *name)
+{
+    PyObject *value = find(reader, name);
+    if (!PyUnicode_Check(value))
+        return NULL;
+    PyObject *bytes = PyUnicode_EncodeFSDefault(value);
+    reader->ok = bytes && PyList_Append(reader->strings, bytes) == 0;
+    const char *text = reader->ok ? PyBytes_AsString(bytes) : NULL;
+    Py_XDECREF(bytes);
+    return text;
+}
+
+static KpDestination read_destination(Reader *reader, const char *name)
+{
+    const char *path = read_text(reader, name);
+    return (KpDestination){.enabled = path || read_flag(reader, name), .path = path};
+}
+
+static void read_options(Reader *reader, KpSettings *settings)
+{
+    KpOptions *code = &settings->code;
+    code->bounds = read_is(reader, "check_out_of_bound", "warn") ? KP_BOUNDS_WARN
+                   : read_flag(reader, "check_out_of_bound")     ? KP_BOUNDS_RAISE
+                                                                 : KP_BOUNDS_OFF;
+    code->debug = read_is(reader, "mode", "debug");
+    code->verify_fp = read_flag(reader, "verify_fp");
+    code->fast_math = read_flag(reader, "fast_math");
+    code->fuse_fp = read_flag(reader, "fuse_fp");
+    code->max_unroll = read_integer(reader, "max_unroll", 0);
+    code->simd_width = read_integer(reader, "cpu_simd_width", 0);
+    code->optimization_level = code->debug ? 0 : read_integer(reader, "optimization_level", -1);
+
+    settings->cpu_compiler_flags = read_text(reader, "cpu_compiler_flags");
+    settings->cache_directory =
+        read_flag(reader, "cache_kernels") ? read_text(reader, "kernel_cache_dir") : NULL;
+    settings->max_threads = (unsigned)read_integer(reader, "cpu_max_num_threads", 0);
+    settings->print_launches = read_flag(reader, "print_launches");
+    settings->print_ir = read_destination(reader, "print_ir");
+    settings->write_code = read_destination(reader, "write_code");
+    settings->print_kernel_asm = read_destination(reader, "print_kernel_asm");
+}
+
+static PyObject *or_none(PyObject *object)
+{
+    return object ? object : Py_None;
+}
+
+bool kp_read_settings(KpState *state, PyObject *module_overrides, PyObject *kernel_overrides,
+                      KpSettings *settings)
+{
+    /* Taken first: an option that another thread sets meanwhile must leave these stale. */
+    KpSettings fresh = {.epoch = state->config_epoch};
+    Reader reader = {0};
+    reader.ok =
+        (reader.strings = PyList_New(0)) &&
+        (reader.values = kp_call_python("kernpkg._options", "resolve", "(OO)",
+                                        or_none(module_overrides), or_none(kernel_overrides)));
+    read_options(&reader, &fresh);
+    if (reader.ok) {
+        fresh.strings = reader.strings;
+        reader.strings = settings->strings;
+        *settings = fresh;
+    }
+    Py_XDECREF(reader.strings);
+    Py_XDECREF(reader.values);
+    return reader.ok;
+}
+
+void kp_clear_settings(KpSettings *settings)
+{
+    Py_XDECREF(settings->strings);
+    *settings = (KpSettings){0};
+}
+
+bool kp_override_options(KpState *state, PyObject *overrides, PyObject *options, KpScope scope)
+{
+    if (!options || options == Py_None)
+        return true;
+    bool ok = kp_succeeded(
+        kp_call_python("kernpkg._options", "override", "(OOC)", overrides, options, scope));
+    state->config_epoch++;
+    return ok;
+}
+
+PyObject *kp_describe_options(PyObject *module_overrides)
+{
+    return kp_call_python("kernpkg._options", "module_options", "(O)", or_none(module_overrides));
+}
+
+bool kp_write_listing(KpState *Py_UNUSED(state), KpDestination destination, const char *text)
+{
+    return !destination.enabled || kp_succeeded(kp_call_python("kernpkg._report", "write_listing",
+                                                               "(yy)", destination.path, text));
+}
+
+static PyObject *options_changed(PyObject *module, PyObject *log_level)
+{
+    KpState *state = PyModule_GetState(module);
+    long level = PyLong_AsLong(log_level);
+    if (level == -1 && PyErr_Occurred())
+        return NULL;
+    state->log_level = (int)level;
+    state->config_epoch++;
+    Py_RETURN_NONE;
+}
+
+static PyObject *check_cpu_flags(PyObject *module, PyObject *flags)
+{
+    const char *text = PyUnicode_AsUTF8AndSize(flags, NULL);
+    if (!text)
+        return NULL;
+    KpError error = {0};
+    PyObject *result = kp_cpu_for(text, &error) ? Py_NewRef(Py_None)
+                                                : kp_raise_error(PyModule_GetState(module), &error);
+    kp_error_clear(&error);
+    return result;
+}
+
+static PyMethodDef functions[] = {
+    {"options_changed", options_changed, METH_O, "Mark settings stale, and take the log level."},
+    {"check_cpu_flags", check_cpu_flags, METH_O, "Raise unless the text names a CPU."},
+    {0},
+};
+
+bool kp_init_settings(PyObject *module, KpState *state)
+{
+    state->config_epoch = 1;
+    state->log_level = KP_LOG_INFO;
+    return PyModule_AddFunctions(module, functions) == 0;
+}

@@ -1,0 +1,97 @@
+"""Decorated Python functions, compiled into SIMD, multi-core kernels."""
+
+from kernpkg import config as config
+from kernpkg._constants import (
+    HALF_PI as HALF_PI,
+    INF as INF,
+    LN2 as LN2,
+    LN10 as LN10,
+    LOG2E as LOG2E,
+    LOG10E as LOG10E,
+    NAN as NAN,
+    PHI as PHI,
+    PI as PI,
+    TAU as TAU,
+    E as E,
+    constant as constant,
+    e as e,
+    half_pi as half_pi,
+    inf as inf,
+    ln2 as ln2,
+    ln10 as ln10,
+    log2e as log2e,
+    log10e as log10e,
+    nan as nan,
+    phi as phi,
+    pi as pi,
+    tau as tau,
+)
+from kernpkg._core import (
+    ArgumentError as ArgumentError,
+    BoundsError as BoundsError,
+    CompileAttributeError as CompileAttributeError,
+    CompileError as CompileError,
+    CompileNameError as CompileNameError,
+    CompileTypeError as CompileTypeError,
+    Device as Device,
+    DeviceError as DeviceError,
+    DivisionError as DivisionError,
+    Error as Error,
+    ExecutionError as ExecutionError,
+    InternalError as InternalError,
+    InvalidValueError as InvalidValueError,
+    KernelAssertionError as KernelAssertionError,
+    NotFiniteError as NotFiniteError,
+    OptionError as OptionError,
+    OutOfMemoryError as OutOfMemoryError,
+    RangeError as RangeError,
+    ScopedDevice as ScopedDevice,
+    UnsupportedError as UnsupportedError,
+    __version__ as __version__,
+    array as array,
+    array1d as array1d,
+    array2d as array2d,
+    array3d as array3d,
+    array4d as array4d,
+    bool as bool,
+    clone as clone,
+    copy as copy,
+    empty as empty,
+    empty_like as empty_like,
+    float32 as float32,
+    float64 as float64,
+    from_numpy as from_numpy,
+    full as full,
+    full_like as full_like,
+    get_device as get_device,
+    get_devices as get_devices,
+    int8 as int8,
+    int16 as int16,
+    int32 as int32,
+    int64 as int64,
+    is_cpu_available as is_cpu_available,
+    is_cuda_available as is_cuda_available,
+    ones as ones,
+    ones_like as ones_like,
+    set_device as set_device,
+    synchronize as synchronize,
+    synchronize_device as synchronize_device,
+    uint8 as uint8,
+    uint16 as uint16,
+    uint32 as uint32,
+    uint64 as uint64,
+    zeros as zeros,
+    zeros_like as zeros_like,
+)
+from kernpkg._options import init as init
+
+# For `config.log_level`; the same numbers as in `logging`.
+LOG_DEBUG, LOG_INFO, LOG_WARNING, LOG_ERROR = 10, 20, 30, 40
+
+# Warp's names for the same causes.
+WarpCodegenError = CompileError
+WarpCodegenAttributeError = CompileAttributeError
+WarpCodegenIndexError = BoundsError
+WarpCodegenKeyError = CompileNameError
+WarpCodegenTypeError = CompileTypeError
+WarpCodegenValueError = InvalidValueError

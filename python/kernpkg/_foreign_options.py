@@ -1,0 +1,65 @@
+"""Other projects' options that do nothing here, so that a ported program runs or learns why not."""
+
+# Warp's, with its defaults. They can be read and set, and setting one warns.
+NO_EFFECT_IN_MODULES: dict[str, object] = {
+    "block_dim": 256,
+    "compile_time_trace": False,
+    "cuda_output": None,
+    "default_grid_stride": True,
+    "deterministic": 0,
+    "deterministic_max_records": 0,
+    "enable_backward": True,
+    "enable_mathdx_fft": True,
+    "enable_mathdx_gemm": True,
+    "enable_mathdx_solver": True,
+    "extra_build_options": None,
+    "lineinfo": False,
+    "strip_hash": False,
+}
+NO_EFFECT: dict[str, object] = NO_EFFECT_IN_MODULES | {
+    "cuda_arch_suffix": None,
+    "cuda_max_registers": None,
+    "deterministic_debug": False,
+    "enable_cuda_smem_spilling": False,
+    "enable_graph_capture_module_load_by_default": True,
+    "enable_mempools_at_init": True,
+    "enable_tiles_in_stack_memory": True,
+    "enable_vector_component_overwrites": False,
+    "grid_stride": True,
+    "launch_array_access_mode": 0,
+    "launch_bounds": None,
+    "legacy_cpu_linker": False,
+    "legacy_scalar_return_types": False,
+    "line_directives": True,
+    "llvm_cuda": False,
+    "load_module_max_workers": 0,
+    "ptx_target_arch": None,
+    "track_memory": False,
+    "use_precompiled_headers": True,
+    "verbose_warnings": False,
+    "verify_autograd_array_access": False,
+    "verify_cuda": False,
+}
+
+# loopy's, which it has itself deprecated. They are treated like Warp's.
+DEPRECATED: dict[str, object] = {
+    "disable_code_highlight": False,
+    "disable_wrapper_highlight": False,
+    "highlight_cl": False,
+    "highlight_wrapper": False,
+}
+
+# loopy's and Quadrants'. Setting one raises, with the reason.
+NO_COUNTERPART = {
+    "ad_stack_experimental_enabled": "derivatives of loops never need to be switched on",
+    "ad_stack_sparse_threshold_bytes": "there is no derivative stack to size",
+    "demote_dense_struct_fors": "there are no loops over fields, only launches over a range",
+    "disable_global_barriers": "a launch has no global barriers",
+    "gdb_trigger": "a fault in a kernel raises an exception",
+    "print_non_pure": "kernels are not marked as pure; all of them are cached",
+    "raise_on_templated_floats": "an argument's value never causes a compile",
+    "short_circuit_operators": "`and` and `or` always short-circuit",
+    "src_ll_cache": "there is one cache, which `cache_kernels` controls",
+    "use_llvm": "CPU kernels are always compiled by LLVM",
+    "vk_api_version": "there is no Vulkan back end",
+}

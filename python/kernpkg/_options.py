@@ -1,0 +1,361 @@
+"""Checking, storing and resolving the options that config.py declares.
+
+This runs at import, so it uses only modules that NumPy has already loaded.
+"""
+
+import operator
+import os
+import sys
+from collections.abc import Callable, Collection, Iterator, Mapping
+from types import ModuleType, NoneType, UnionType
+from typing import Any, Literal, Union, get_args, get_origin
+
+import numpy as np
+
+from kernpkg import _core, _report
+from kernpkg._core import ArgumentError, Error, InvalidValueError, OptionError
+from kernpkg._foreign_options import DEPRECATED, NO_COUNTERPART, NO_EFFECT, NO_EFFECT_IN_MODULES
+
+Values = dict[str, Any]
+
+ENVIRONMENT_PREFIX = "KERNPKG_"
+SCOPES = {"G": "globally", "M": "for a module", "K": "for a kernel"}
+TRUTH = dict.fromkeys(("true", "on", "yes", "1"), True) | dict.fromkeys(
+    ("false", "off", "no", "0"), False
+)
+
+
+class Text(str):
+    """A value from the environment or an option string, which the option's type must parse."""
+
+
+class Domain:
+    """The values that one name accepts, as given by a type such as `bool | Literal["warn"]`."""
+
+    def __init__(
+        self,
+        annotation: object,
+        allowed: Collection[int] | None = None,
+        names: Mapping[str, int] | None = None,
+    ) -> None:
+        is_union = get_origin(annotation) in (Union, UnionType)
+        members = get_args(annotation) if is_union else (annotation,)
+        self.types = [get_origin(member) or member for member in members]
+        self.words = [w for each in members if get_origin(each) is Literal for w in get_args(each)]
+        self.allowed = allowed
+        self.names = names or {}
+
+    def parse(self, text: str) -> object:
+        word = text.lower()
+        if bool in self.types and word in TRUTH:
+            return TRUTH[word]
+        if NoneType in self.types and word == "none":
+            return None
+        if int in self.types and word.removeprefix("-").isdecimal():
+            return int(word)
+        return word if word in self.words else str(text)
+
+    def convert(self, name: str, given: Any) -> Any:
+        value: Any = self.parse(given) if isinstance(given, Text) else given
+        if isinstance(value, os.PathLike) and os.PathLike in self.types:
+            value = os.fsdecode(value)
+
+        if value is None and NoneType in self.types:
+            return None
+        if isinstance(value, bool | np.bool_ | _core.bool):
+            if bool in self.types:
+                return bool(value)
+        elif isinstance(value, str):
+            if value.lower() in self.names:
+                return self.names[value.lower()]
+            is_blank_path = not value and os.PathLike in self.types
+            if value in self.words or (
+                str in self.types and "\0" not in value and not is_blank_path
+            ):
+                return value
+        elif hasattr(value, "__index__") and not np.ndim(value):
+            number = operator.index(value)
+            if int in self.types and (self.allowed is None or number in self.allowed):
+                return number
+            if bool in self.types and number in (0, 1):
+                return bool(number)
+
+        hint = _suggestion(value, [*self.words, *self.names]) if isinstance(value, str) else ""
+        raise InvalidValueError(f"option {name!r} takes {self}, not {given!r}{hint}")
+
+    def __str__(self) -> str:
+        choices = ["True", "False"] if bool in self.types else []
+        if isinstance(self.allowed, range):
+            top = f" to {self.allowed[-1]}" if len(self.allowed) < 1000 else " up"
+            choices.append(f"an integer from {self.allowed[0]}{top}")
+        elif int in self.types:
+            choices += map(str, self.allowed) if self.allowed else ["an integer"]
+        choices += (f'"{word}"' for word in (*self.words, *self.names))
+        if str in self.types:
+            choices.append("a path" if os.PathLike in self.types else "a string")
+        if NoneType in self.types:
+            choices.append("None")
+        return _report.one_of(choices)
+
+
+class Alias:
+    """Another name for an option. `values` maps the alias's own values to the option's."""
+
+    def __init__(
+        self, name: str, values: Mapping[Any, Any] | None = None, *, deprecated: bool = False
+    ) -> None:
+        self.name = name
+        self.values = values
+        self.deprecated = deprecated
+
+    def to_option(self, value: object) -> object:
+        if self.values is None:
+            return value
+        domain = Domain(bool)
+        domain.words = [word for word in self.values if isinstance(word, str)]
+        return self.values[domain.convert(self.name, value)]
+
+    def from_option(self, value: object) -> object:
+        if self.values is None:
+            return value
+        return next(own for own, meant in self.values.items() if meant == value)
+
+
+class Option:
+    """What config.py says about an option, besides its type, default and docstring."""
+
+    # Filled by install().
+    name: str
+    default: object
+    domain: Domain
+
+    def __init__(
+        self,
+        read: Literal["compile", "launch"],
+        scopes: str,
+        *aliases: Alias,
+        allowed: Collection[int] | None = None,
+        names: Mapping[str, int] | None = None,
+        check: Callable[[Any], None] | None = None,
+    ) -> None:
+        self.read = read
+        self.scopes = scopes
+        self.aliases = aliases
+        self.allowed = allowed
+        self.names = names
+        self.check = check
+
+    def convert(self, name: str, given: object) -> object:
+        value = self.domain.convert(name, given)
+        if self.check and value is not None:
+            try:
+                self.check(value)
+            except Error as error:
+                raise InvalidValueError(f"option {name!r} cannot be {value!r}: {error}") from None
+        return value
+
+
+options: dict[str, Option] = {}
+aliases: dict[str, tuple[Option, Alias]] = {}
+_inert = NO_EFFECT | DEPRECATED  # their current values
+_warned: set[str] = set()
+_config: ModuleType
+
+
+def _suggestion(typed: str, candidates: Collection[str], cutoff: float = 0.6) -> str:
+    import difflib
+
+    nearest = difflib.get_close_matches(typed.lower(), candidates, n=1, cutoff=cutoff)
+    return f"; did you mean {nearest[0]!r}?" if nearest else ""
+
+
+def _unknown(name: object) -> OptionError:
+    if name == "version":
+        return OptionError("option 'version' is read-only")
+    if isinstance(name, str) and name in NO_COUNTERPART:
+        return OptionError(f"kernpkg has no option {name!r}: {NO_COUNTERPART[name]}")
+    hint = _suggestion(str(name), [*options, *aliases, *NO_EFFECT])
+    return OptionError(f"unknown option {name!r}{hint}")
+
+
+def _warn_about(name: str) -> None:
+    if name in NO_EFFECT:
+        message = f"option {name!r} has no effect in kernpkg"
+    elif name in DEPRECATED:
+        message = f"option {name!r} is deprecated and has no effect"
+    elif name in aliases and aliases[name][1].deprecated:
+        message = f"option {name!r} is deprecated; use {aliases[name][0].name!r}"
+    else:
+        return
+    if name not in _warned and _log_level() <= _report.WARNING:
+        _warned.add(name)
+        _report.log(_report.WARNING, message)
+
+
+def _log_level() -> int:
+    level: int = _config.log_level
+    if _config.verbose:
+        return min(level, _report.DEBUG)
+    return max(level, _report.WARNING) if _config.quiet else level
+
+
+def _entries(given: object) -> Iterator[tuple[str, object]]:
+    """The names and values in a mapping, or in a string such as "verify_fp, max_unroll=4"."""
+    if isinstance(given, Mapping):
+        yield from given.items()
+    elif isinstance(given, str):
+        for entry in filter(str.strip, given.split(",")):
+            name, equals, text = entry.partition("=")
+            yield name.strip(), Text(text.strip()) if equals else True
+    elif given is not None:
+        raise ArgumentError(f"options are a dict or a string, not {type(given).__name__}")
+
+
+def _check(name: str, value: object, scope: str) -> tuple[str, object]:
+    """The canonical name and value. In a narrow scope None stands for the wider scope's value."""
+    if name in _inert:
+        return name, Domain(bool | int | None).parse(value) if isinstance(value, Text) else value
+    if name not in options and name not in aliases:
+        raise _unknown(name)
+    option, alias = aliases.get(name) or (options[name], Alias(name))
+    if scope not in option.scopes:
+        places = _report.one_of([SCOPES[each] for each in option.scopes])
+        raise OptionError(f"option {name!r} can be set {places}, but not {SCOPES[scope]}")
+    if value is None and scope != "G":
+        return option.name, None
+    return option.name, option.convert(name, alias.to_option(value))
+
+
+def _check_all(entries: list[tuple[str, object]], scope: str, origin: str = "") -> Values:
+    """Stores nothing, so that one bad entry leaves every option as it was."""
+    values: Values = {}
+    spellings: dict[str, str] = {}
+    for name, given in entries:
+        try:
+            canonical, value = _check(name, given, scope)
+            if canonical in values:
+                raise ArgumentError(
+                    f"option {canonical!r} is given twice, as {spellings[canonical]!r} and {name!r}"
+                )
+        except Error as error:
+            if origin:
+                error.args = (f"in the environment variable {origin}{name.upper()}: {error}",)
+            raise
+        spellings[canonical], values[canonical] = name, value
+    return values
+
+
+def _set_globally(entries: list[tuple[str, object]], origin: str = "") -> None:
+    for name, value in _check_all(entries, "G", origin).items():
+        (vars(_config) if name in options else _inert)[name] = value
+    _core.options_changed(_log_level())
+    for name, _ in entries:
+        _warn_about(name)
+
+
+def init(options: Mapping[str, object] | str | None = None, /, **keywords: object) -> None:
+    """Set global options, from keywords, a dict, or a string such as "verify_fp, max_unroll=4".
+
+    Calling it is optional, and a later call changes only the options that it names.
+    """
+    _set_globally([*_entries(options), *keywords.items()])
+
+
+def override(overrides: Values, given: object, scope: str) -> None:
+    """Merge options into those of a module or kernel. The extension calls this and the next two."""
+    entries = list(_entries(given))
+    for name, value in _check_all(entries, scope).items():
+        if value is None:
+            overrides.pop(name, None)
+        else:
+            overrides[name] = value
+    for name, _ in entries:
+        _warn_about(name)
+
+
+def module_options(overrides: Values | None) -> Values:
+    """The value in one module of every option that a module can set."""
+    values = {name: getattr(_config, name) for name in options if "M" in options[name].scopes}
+    return values | {name: _inert[name] for name in NO_EFFECT_IN_MODULES} | (overrides or {})
+
+
+def resolve(module: Values | None, kernel: Values | None) -> Values:
+    """The value of every option for one kernel."""
+    values = {name: getattr(_config, name) for name in options} | (module or {}) | (kernel or {})
+    values["kernel_cache_dir"] = _cache_directory(values["kernel_cache_dir"])
+    return values
+
+
+def _cache_directory(chosen: str | None) -> str | None:
+    if chosen is not None:
+        return os.path.expanduser(chosen)
+    # The XDG specification says to ignore a relative path. With no home either, nothing is cached.
+    homes = os.environ.get("XDG_CACHE_HOME", ""), os.path.expanduser("~/.cache")
+    return next((os.path.join(home, "kernpkg") for home in homes if os.path.isabs(home)), None)
+
+
+def _environment() -> Iterator[tuple[str, object]]:
+    for variable in os.environ:
+        if not variable.startswith(ENVIRONMENT_PREFIX):
+            continue
+        name, text = variable.removeprefix(ENVIRONMENT_PREFIX).lower(), os.environ[variable].strip()
+        if name in options or name in aliases or name in _inert or name in NO_COUNTERPART:
+            # A shell's way to unset is to leave empty, unless empty is a value of its own.
+            if text or (name in options and options[name].domain.types == [str, NoneType]):
+                yield name, Text(text)
+        elif _is_misspelt(name):  # others belong to builds and scripts, and are not our business
+            yield name, text
+
+
+def _is_misspelt(name: str) -> bool:
+    return bool(_suggestion(name, [*options, *aliases], cutoff=0.8))
+
+
+class Config(ModuleType):
+    """The class of kernpkg.config. Values lie in the module's dict, so reading one runs no code."""
+
+    def __getattr__(self, name: str) -> object:
+        if name in _inert:
+            return _inert[name]
+        if name.startswith("_"):
+            raise AttributeError(f"module {self.__name__!r} has no attribute {name!r}")
+        if name not in aliases:
+            raise _unknown(name)
+        option, alias = aliases[name]
+        _warn_about(name)
+        return alias.from_option(getattr(self, option.name))
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if name.startswith("__"):
+            super().__setattr__(name, value)
+        else:
+            _set_globally([(name, value)])
+
+    def __delattr__(self, name: str) -> None:
+        # unittest.mock.patch deletes a name that is not in the dict before it restores the value.
+        if name not in aliases and name not in _inert:
+            raise OptionError(f"option {name!r} cannot be deleted")
+
+    def __dir__(self) -> list[str]:
+        return ["version", *options]
+
+    @property
+    def __doc__(self) -> str:  # type: ignore[override]
+        from kernpkg import _options_help
+
+        return _options_help.describe_module(self)
+
+
+def install(module_name: str) -> None:
+    """Collect a module's options, take over its attributes, and read the environment."""
+    global _config
+    _config = sys.modules[module_name]
+    for name, annotation in _config.__annotations__.items():
+        match get_args(annotation):
+            case (declared, Option() as option):
+                option.name, option.default = name, getattr(_config, name)
+                option.domain = Domain(declared, option.allowed, option.names)
+                options[name] = option
+                aliases.update({alias.name: (option, alias) for alias in option.aliases})
+    _config.__class__ = Config
+    _set_globally(list(_environment()), ENVIRONMENT_PREFIX)

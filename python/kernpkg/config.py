@@ -1,0 +1,142 @@
+"""The options that steer kernpkg.
+
+Set one by assignment (`kernpkg.config.verify_fp = True`), with `kernpkg.init(verify_fp=True)`, or
+in the environment (`KERNPKG_VERIFY_FP=1`). Some can also be set for one module or one kernel, and
+the narrowest setting wins. A kernel is compiled again at its next launch if a change affects it.
+"""
+
+# To add an option, declare it here and read it in read_options() of pyext/settings.c. Its type says
+# which values it takes and how text is parsed; Option() says when it is read and where it may be
+# set: G for globally, M for a module, K for a kernel.
+
+from os import PathLike
+from typing import Annotated, Final, Literal
+
+from kernpkg import _core
+from kernpkg._options import Alias, Option, install
+
+_Path = str | PathLike[str]
+_Count = range(2**31)
+
+version: Final = _core.__version__
+"""The version of kernpkg, the same as `kernpkg.__version__`. Read-only."""
+
+mode: Annotated[
+    Literal["release", "debug"],
+    Option("compile", "GM", Alias("debug", {True: "debug", False: "release"})),
+] = "release"
+"""With "debug", a failed `assert` in a kernel raises and LLVM does not optimise, whatever
+`optimization_level` says, so kernels run several times slower. With "release", asserts are skipped.
+"""
+
+check_out_of_bound: Annotated[
+    bool | Literal["warn"],
+    Option(
+        "compile",
+        "GMK",
+        Alias(
+            "enforce_array_accesses_within_bounds", {True: True, False: "warn", "no_check": False}
+        ),
+    ),
+] = True
+"""Whether an array index out of range raises IndexError. With "warn" the access is skipped, a load
+gives zero, and the launch logs a warning. With False nothing is checked, and a bad index can
+corrupt memory or crash the process.
+"""
+
+verify_fp: Annotated[bool, Option("compile", "GM")] = False
+"""Raise FloatingPointError, with the line, when a kernel reads a NaN or an infinity from an array
+or writes one to it. Adds a test to every access to a float array.
+"""
+
+fast_math: Annotated[bool, Option("compile", "GM", Alias("allow_fp_reordering"))] = False
+"""Let LLVM reorder and approximate float arithmetic. The last digits of results may change, and
+NaN, infinities and the sign of zero may not be kept.
+"""
+
+fuse_fp: Annotated[bool, Option("compile", "GM")] = True
+"""Compute `a * b + c` with one rounding, on CPUs that have the instruction. With False it rounds
+twice, as NumPy does.
+"""
+
+max_unroll: Annotated[int, Option("compile", "GM", allowed=_Count)] = 16
+"""Unroll loops that have constant bounds and at most this many trips; 0 unrolls none. Higher values
+make longer code, which takes longer to compile.
+"""
+
+optimization_level: Annotated[int | None, Option("compile", "GM", allowed=range(4))] = None
+"""Run LLVM's standard pipeline of this level. None runs a short list of passes chosen for kernels,
+which compiles faster.
+"""
+
+cpu_simd_width: Annotated[int, Option("compile", "GMK", allowed=(0, 1, 2, 4, 8, 16, 32, 64))] = 0
+"""How many threads of a launch run together in the lanes of a vector. 0 chooses for the CPU and the
+kernel, and 1 gives scalar code. A kernel whose threads wait for each other always gets 1.
+"""
+
+cpu_compiler_flags: Annotated[str | None, Option("compile", "GM", check=_core.check_cpu_flags)] = (
+    None
+)
+"""The CPU to compile for, as `-march=NAME`, `-mcpu=NAME`, `-mFEATURE` and `-mno-FEATURE` with
+spaces between. None is this machine's CPU and "" is the architecture's baseline. A launch raises if
+the code needs a feature that this machine lacks.
+"""
+
+cpu_max_num_threads: Annotated[int, Option("launch", "G", allowed=_Count)] = 0
+"""The most CPU threads that one launch uses; 0 is every core that the process may use. With 1, and
+`cpu_simd_width` 1, the threads of a launch run in order.
+"""
+
+cache_kernels: Annotated[bool, Option("compile", "G", Alias("offline_cache"))] = True
+"""Keep compiled kernels on disk, so that the next process need not run LLVM. With False the cache
+is neither read nor written.
+"""
+
+kernel_cache_dir: Annotated[
+    _Path | None, Option("compile", "G", Alias("offline_cache_file_path"))
+] = None
+"""The folder for compiled kernels. None is `$XDG_CACHE_HOME/kernpkg`, or else `~/.cache/kernpkg`.
+Processes can share one, and it is safe to delete.
+"""
+
+log_level: Annotated[
+    int,
+    Option(
+        "launch",
+        "G",
+        allowed=_Count,
+        names={"debug": 10, "info": 20, "warning": 30, "error": 40, "critical": 50},
+    ),
+] = 20
+"""Messages below this level of Python's `logging` are dropped. The rest go to the logger "kernpkg",
+or to standard error if logging has no handler.
+"""
+
+verbose: Annotated[bool, Option("launch", "G")] = False
+"""Log each compile with the time of its steps, as `log_level` "debug" does. Overrides `quiet`."""
+
+quiet: Annotated[bool, Option("launch", "G")] = False
+"""Log nothing but warnings and errors, as `log_level` "warning" does."""
+
+print_launches: Annotated[bool, Option("launch", "G", Alias("verbose_kernel_launches"))] = False
+"""Print the kernel, `dim`, arguments and device of each launch."""
+
+print_ir: Annotated[bool | _Path, Option("compile", "GMK")] = False
+"""Show kernpkg's own IR after each pass, even for a cached kernel. True prints it, and a path
+writes it to that file.
+"""
+
+write_code: Annotated[
+    bool | _Path,
+    Option("compile", "GMK", Alias("print_kernel_llvm_ir"), Alias("write_cl", deprecated=True)),
+] = False
+"""Show the LLVM IR that kernpkg hands to LLVM, even for a cached kernel. True prints it, and a path
+writes it to that file.
+"""
+
+print_kernel_asm: Annotated[bool | _Path, Option("compile", "GMK")] = False
+"""Show each kernel's assembly, which costs a run of LLVM even for a cached kernel. True prints it,
+and a path writes it to that file.
+"""
+
+install(__name__)
