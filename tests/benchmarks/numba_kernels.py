@@ -8,8 +8,7 @@ import math
 
 import numba
 import numpy as np
-from numba import float32 as f32
-from numba import int32, prange, uint32
+from numba import float32 as f32, int32, prange, uint32
 
 OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}}
 parallel = numba.njit(parallel=True, **OPTIONS)
