@@ -6,7 +6,6 @@ import subprocess
 import sys
 import tempfile
 import textwrap
-import warnings
 
 import pytest
 
@@ -26,13 +25,11 @@ def restore_config():
     """Lets a test set `kp.config.anything` without affecting the next."""
     from kernpkg import config
 
-    with warnings.catch_warnings(action="ignore"):  # deprecated aliases warn when read
-        saved = {name: getattr(config, name) for name in dir(config) if not name.startswith("_")}
+    saved = {name: getattr(config, name) for name in dir(config)}
     yield
-    with warnings.catch_warnings(action="ignore"):
-        for name, value in saved.items():
-            if not callable(value) and getattr(config, name) != value:
-                setattr(config, name, value)
+    for name, value in saved.items():
+        if getattr(config, name) != value:
+            setattr(config, name, value)
 
 
 @pytest.fixture
