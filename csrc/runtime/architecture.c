@@ -74,6 +74,8 @@ enum {
                AVX512VBMI2 | AVX512BITALG,
 };
 
+const char *const kp_baseline_features[] = {"sse", "sse2", NULL};
+
 const KpModel kp_models[] = {
     {"x86-64", 0, NULL},
     {"x86-64-v2", LEVEL_2, NULL},
@@ -155,6 +157,8 @@ char kp_vector_abi_letter(const KpTarget *target, unsigned register_bytes)
 }
 
 #elif defined(__aarch64__)
+
+const char *const kp_baseline_features[] = {"neon", NULL};
 
 const KpModel kp_models[] = {
     {"generic", 0, NULL},

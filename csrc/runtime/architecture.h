@@ -25,6 +25,7 @@ typedef struct KpModel {
 /* Each ends with a NULL name. The first model is the baseline, which LLVM knows by its name. */
 extern const KpFeature kp_features[];
 extern const KpModel kp_models[];
+extern const char *const kp_baseline_features[]; /* always on */
 
 const char *kp_default_tuning(KpFeatureSet features);
 /* LLVM's tuning switches, each after a comma. */

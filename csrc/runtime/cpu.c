@@ -91,8 +91,18 @@ static const KpModel *find_model(const Choice *choice, const char *name)
     reject(choice, "CPU", &suggestion, advice.chars);
 }
 
+static bool is_baseline(const char *name)
+{
+    for (const char *const *feature = kp_baseline_features; *feature; feature++)
+        if (strcmp(name, *feature) == 0)
+            return true;
+    return false;
+}
+
 static KpFeatureSet find_feature(const Choice *choice, const char *name)
 {
+    if (is_baseline(name))
+        return 0;
     KpSuggestion suggestion = {.typed = name};
     KpText advice = {.arena = choice->arena};
     for (unsigned feature = 0; kp_features[feature].name; feature++) {
@@ -116,6 +126,9 @@ static void apply_flag(Choice *choice, const char *flag)
     if ((name = after("-march=", flag)) || (name = after("-mcpu=", flag))) {
         choice->model = find_model(choice, name);
     } else if ((name = after("-mno-", flag))) {
+        if (is_baseline(name))
+            kp_fail(choice->arena, KP_ERROR_VALUE, NULL,
+                    "cpu_compiler_flags cannot turn off '%s', which every kernel needs", name);
         choice->removed |= with_dependents(find_feature(choice, name));
     } else if ((name = after("-m", flag)) && !strchr(name, '=')) {
         KpFeatureSet features = with_needs(find_feature(choice, name));
