@@ -87,9 +87,15 @@ static Py_ssize_t array_length(PyObject *self)
     return view_of(self)->shape[0];
 }
 
+/* Based on the owner, so that going to NumPy and back in a loop builds no chain of objects. */
+PyObject *kp_array_to_numpy(KpArray *array)
+{
+    return kp_view_to_numpy(&array->view, array->owner ? array->owner : (PyObject *)array);
+}
+
 static PyObject *array_numpy(PyObject *self, PyObject *Py_UNUSED(ignored))
 {
-    return kp_view_to_numpy(view_of(self), self);
+    return kp_array_to_numpy((KpArray *)self);
 }
 
 static PyObject *array_repr(PyObject *self)
@@ -110,7 +116,7 @@ static PyObject *array_str(PyObject *self)
     return text;
 }
 
-/* The buffer is the ndarray's, which holds on to us and is the one to be released. */
+/* The buffer is the ndarray's, which holds the memory and is the one to be released. */
 static int array_get_buffer(PyObject *self, Py_buffer *buffer, int flags)
 {
     buffer->obj = NULL;

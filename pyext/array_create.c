@@ -145,7 +145,7 @@ PyObject *kp_data_to_numpy(KpState *state, PyObject *data, KpType element)
 {
     PyObject *source = NULL, *ndarray = NULL;
     if (kp_is_array(state, data))
-        source = kp_view_to_numpy(&((KpArray *)data)->view, data);
+        source = kp_array_to_numpy((KpArray *)data);
     else if (!PyArray_Check(data) && PyObject_CheckBuffer(data))
         source = kp_buffer_to_numpy(data);
     else

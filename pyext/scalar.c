@@ -126,8 +126,8 @@ static PyObject *scalar_reduce(PyObject *self, PyObject *Py_UNUSED(ignored))
 /* At least one operand is ours. `right` is NULL for a unary operator. */
 static PyObject *operate(KpOperator operation, PyObject *left, PyObject *right)
 {
-    bool left_is_ours = PyType_GetSlot(Py_TYPE(left), Py_tp_new) == (void *)scalar_new;
-    KpState *state = kp_state_of(left_is_ours ? left : right);
+    bool right_is_ours = right && PyType_GetSlot(Py_TYPE(right), Py_tp_new) == (void *)scalar_new;
+    KpState *state = kp_state_of(right_is_ours ? right : left);
     KpValue operands[2], result;
     int status = kp_value_from_python(state, left, &operands[0]);
     if (status > 0 && right)
@@ -262,7 +262,7 @@ bool kp_init_scalars(PyObject *module, KpState *state)
 
     if (!(state->scalar_base = kp_add_type(module, &base_spec, NULL)))
         return false;
-    for (KpType type = KP_BOOL; type < KP_POINTER; type++) {
+    for (int type = KP_BOOL; type < KP_POINTER; type++) {
         PyType_Slot slots[4] = {{Py_tp_doc, (void *)texts[type].doc}, {Py_tp_new, scalar_new}};
         if (!kp_is_float(type))
             slots[2] = (PyType_Slot){Py_nb_index, scalar_int};

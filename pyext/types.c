@@ -62,7 +62,7 @@ KpType kp_type_from_python(KpState *state, PyObject *object)
         return KP_I32;
     if (object == (PyObject *)&PyBool_Type)
         return KP_BOOL;
-    for (KpType type = KP_BOOL; type < KP_POINTER; type++)
+    for (int type = KP_BOOL; type < KP_POINTER; type++)
         if (object == (PyObject *)state->scalar_types[type])
             return type;
     if (Py_IS_TYPE(object, state->annotation_type))

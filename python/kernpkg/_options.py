@@ -73,7 +73,7 @@ class Domain:
                 str in self.types and "\0" not in value and not is_blank_path
             ):
                 return value
-        elif hasattr(value, "__index__") and not np.ndim(value):
+        elif hasattr(value, "__index__") and not isinstance(value, np.ndarray):
             number = operator.index(value)
             if int in self.types and (self.allowed is None or number in self.allowed):
                 return number
@@ -157,7 +157,7 @@ class Option:
 
 options: dict[str, Option] = {}
 aliases: dict[str, tuple[Option, Alias]] = {}
-_inert = NO_EFFECT | DEPRECATED  # their current values
+_inert = NO_EFFECT | DEPRECATED
 _warned: set[str] = set()
 _config: ModuleType
 
@@ -245,9 +245,17 @@ def _check_all(entries: list[tuple[str, object]], scope: str, origin: str = "") 
     return values
 
 
+def _store(name: str, value: object) -> None:
+    """Aliases get entries too, because patching tools restore only what they find in the dict."""
+    vars(_config)[name] = value
+    for alias in options[name].aliases if name in options else ():
+        if not alias.deprecated:
+            vars(_config)[alias.name] = alias.from_option(value)
+
+
 def _set_globally(entries: list[tuple[str, object]], origin: str = "") -> None:
     for name, value in _check_all(entries, "G", origin).items():
-        (vars(_config) if name in options else _inert)[name] = value
+        _store(name, value)
     _core.options_changed(_log_level())
     for name, _ in entries:
         _warn_about(name)
@@ -275,8 +283,8 @@ def override(overrides: Values, given: object, scope: str) -> None:
 
 def module_options(overrides: Values | None) -> Values:
     """The value in one module of every option that a module can set."""
-    values = {name: getattr(_config, name) for name in options if "M" in options[name].scopes}
-    return values | {name: _inert[name] for name in NO_EFFECT_IN_MODULES} | (overrides or {})
+    names = [*(name for name in options if "M" in options[name].scopes), *NO_EFFECT_IN_MODULES]
+    return {name: getattr(_config, name) for name in names} | (overrides or {})
 
 
 def resolve(module: Values | None, kernel: Values | None) -> Values:
@@ -315,8 +323,6 @@ class Config(ModuleType):
     """The class of kernpkg.config. Values lie in the module's dict, so reading one runs no code."""
 
     def __getattr__(self, name: str) -> object:
-        if name in _inert:
-            return _inert[name]
         if name.startswith("_"):
             raise AttributeError(f"module {self.__name__!r} has no attribute {name!r}")
         if name not in aliases:
@@ -332,9 +338,7 @@ class Config(ModuleType):
             _set_globally([(name, value)])
 
     def __delattr__(self, name: str) -> None:
-        # unittest.mock.patch deletes a name that is not in the dict before it restores the value.
-        if name not in aliases and name not in _inert:
-            raise OptionError(f"option {name!r} cannot be deleted")
+        raise OptionError(f"option {name!r} cannot be deleted")
 
     def __dir__(self) -> list[str]:
         return ["version", *options]
@@ -357,5 +361,7 @@ def install(module_name: str) -> None:
                 option.domain = Domain(declared, option.allowed, option.names)
                 options[name] = option
                 aliases.update({alias.name: (option, alias) for alias in option.aliases})
+                _store(name, option.default)
+    vars(_config).update(_inert)
     _config.__class__ = Config
     _set_globally(list(_environment()), ENVIRONMENT_PREFIX)
