@@ -1,0 +1,268 @@
+"""Each option, seen at work in a launch."""
+
+import logging
+import os
+import platform
+import re
+
+import numpy as np
+import pytest
+
+import kernpkg as kp
+
+x86_only = pytest.mark.skipif(platform.machine() != "x86_64", reason="reads x86 assembly")
+
+
+def make_scale(**decoration):
+    @kp.kernel(module="unique", **decoration)
+    def scale(x: kp.array[float]):
+        i = kp.tid()
+        x[i] = x[i] * 3.0 + 1.0
+
+    return scale
+
+
+def run(kernel, values=None, dim=None):
+    values = np.ones(64, np.float32) if values is None else np.array(values, np.float32)
+    kp.launch(kernel, dim=dim or len(values), inputs=[values])
+    return values
+
+
+@pytest.fixture
+def listing(capsys):
+    """What an option prints for a launch of a kernel."""
+
+    def show(option, kernel=None):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(kp.config, option, True)
+            run(kernel or make_scale())
+        return capsys.readouterr().out
+
+    return show
+
+
+def float_widths(code):
+    return {int(width) for width in re.findall(r"<(\d+) x float>", code)}
+
+
+def files_in(folder):
+    return [path for path in folder.rglob("*") if path.is_file()]
+
+
+def test_defaults_print_and_log_nothing(capfd, caplog):
+    assert run(make_scale())[0] == 4
+    assert capfd.readouterr() == ("", "")
+    assert not caplog.records
+
+
+def test_mode_debug_makes_asserts_raise_at_the_next_launch():
+    @kp.kernel(module="unique")
+    def check(x: kp.array[float]):
+        assert x[kp.tid()] < 0.0
+
+    run(check)
+    kp.config.mode = "debug"
+    with pytest.raises(AssertionError):
+        run(check)
+    kp.config.mode = "release"
+    run(check)
+
+
+def test_mode_debug_does_not_optimise(listing):
+    kp.init(mode="debug")
+    plain = listing("print_kernel_asm")
+    kp.init(optimization_level=3)
+    assert listing("print_kernel_asm") == plain
+
+
+def test_check_out_of_bound_raises_warns_or_is_off(caplog):
+    backing = np.ones(8, np.float32)
+    kernel = make_scale()
+    with pytest.raises(IndexError):
+        kp.launch(kernel, dim=5, inputs=[backing[:4]])
+
+    kp.config.check_out_of_bound = "warn"
+    backing[:] = 1
+    kp.launch(kernel, dim=5, inputs=[backing[:4]])
+    assert backing[3:5].tolist() == [4, 1]
+    assert "x[i] = x[i] * 3.0 + 1.0" in caplog.text
+
+    kp.config.check_out_of_bound = False
+    kp.launch(kernel, dim=5, inputs=[backing[:4]])
+    assert backing[4] == 4
+
+
+def test_verify_fp_raises_with_the_line():
+    assert np.isnan(run(make_scale(), [np.nan])[0])
+    with pytest.raises(FloatingPointError, match=r"x\[i\] \* 3.0"):
+        run(make_scale(module_options="verify_fp"), [np.nan])
+
+
+def test_fast_math_relaxes_float_instructions(listing):
+    relaxed = re.compile(r"\b(fast|reassoc)\b")
+    assert not relaxed.search(listing("write_code"))
+    assert relaxed.search(listing("write_code", make_scale(module_options={"fast_math": True})))
+
+
+def test_fuse_fp_rounds_once(listing):
+    third = np.float32(-1 / 3)
+    assert run(make_scale(module_options="fuse_fp=False"), [third])[0] == 0
+    if "llvm.fma" not in listing("write_code"):
+        pytest.skip("this CPU has no fused multiply-add")
+    assert run(make_scale(), [third])[0] == np.float64(third) * 3 + 1 != 0
+
+
+@pytest.mark.parametrize(("limit", "copies"), [(4, 1), (5, 5)])
+def test_max_unroll_removes_short_loops(listing, limit, copies):
+    @kp.kernel(module="unique", module_options={"max_unroll": limit, "cpu_simd_width": 1})
+    def roots(x: kp.array[float]):
+        value = x[kp.tid()]
+        for _ in range(5):
+            value = kp.sqrt(value)
+        x[kp.tid()] = value
+
+    assert len(re.findall(r"call .*sqrt", listing("write_code", roots))) == copies
+
+
+def test_optimization_level_changes_the_machine_code(listing):
+    kernels = [make_scale(module_options={"optimization_level": level}) for level in (0, 3)]
+    assert listing("print_kernel_asm", kernels[0]) != listing("print_kernel_asm", kernels[1])
+
+
+@pytest.mark.parametrize("width", [1, 2, 16])
+def test_cpu_simd_width_sets_the_vectors(listing, width):
+    kp.config.cpu_simd_width = width
+    assert float_widths(listing("write_code")) == {width} - {1}
+
+
+def test_module_and_kernel_options_beat_global_ones(listing):
+    kp.config.cpu_simd_width = 2
+    kernel = make_scale(module_options={"cpu_simd_width": 4})
+    assert float_widths(listing("write_code", kernel)) == {4}
+    kp.set_module_options("cpu_simd_width=8", module=kernel.module)
+    assert kp.get_module_options(module=kernel.module)["cpu_simd_width"] == 8
+    assert float_widths(listing("write_code", kernel)) == {8}
+    narrowest = make_scale(module_options={"cpu_simd_width": 4}, cpu_simd_width=16)
+    assert float_widths(listing("write_code", narrowest)) == {16}
+
+
+@x86_only
+def test_cpu_compiler_flags_choose_the_instructions(listing):
+    kp.config.cpu_compiler_flags = ""
+    baseline = listing("print_kernel_asm")
+    assert "xmm" in baseline and "ymm" not in baseline
+    with open("/proc/cpuinfo") as file:
+        if "avx2" not in file.read():
+            pytest.skip("this CPU has no AVX2")
+    kp.config.cpu_compiler_flags = "-march=x86-64-v3"
+    wider = listing("print_kernel_asm")
+    assert "ymm" in wider and "zmm" not in wider
+
+
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two cores")
+def test_cpu_max_num_threads_limits_the_workers(run_script):
+    done = run_script("""
+        import os
+        import kernpkg as kp
+
+        @kp.kernel
+        def work(x: kp.array[float]):
+            x[kp.tid()] = kp.sin(x[kp.tid()])
+
+        x = kp.ones(1 << 22)
+        before = len(os.listdir("/proc/self/task"))
+        for limit in 1, 2:
+            kp.config.cpu_max_num_threads = limit
+            kp.launch(work, dim=len(x), inputs=[x])
+            print(len(os.listdir("/proc/self/task")) - before)
+    """)
+    alone, shared = map(int, done.stdout.split())
+    assert alone == 0 < shared
+
+
+def test_kernel_cache_dir_receives_the_entries(tmp_path):
+    kp.config.kernel_cache_dir = tmp_path / "new" / "folder"
+    run(make_scale())
+    assert files_in(tmp_path / "new" / "folder")
+
+
+@pytest.mark.parametrize(("xdg", "folder"), [("{}/xdg", "xdg"), ("relative", ".cache")])
+def test_kernel_cache_dir_defaults_to_the_xdg_cache(tmp_path, monkeypatch, xdg, folder):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("XDG_CACHE_HOME", xdg.format(tmp_path))
+    kp.config.kernel_cache_dir = None
+    run(make_scale())
+    assert files_in(tmp_path / folder / "kernpkg")
+
+
+def test_cache_kernels_spares_the_second_compile(tmp_path, caplog):
+    kp.init(kernel_cache_dir=tmp_path, cache_kernels=False, verbose=True)
+    run(make_scale())
+    assert not files_in(tmp_path)
+    kp.config.cache_kernels = True
+    run(make_scale())
+    run(make_scale())
+    assert re.findall(r"cache (off|miss|hit)", caplog.text) == ["off", "miss", "hit"]
+
+
+def test_verbose_reports_compiles_with_no_logging_set_up(run_script):
+    source = """
+        import kernpkg as kp
+
+        @kp.kernel
+        def mark(x: kp.array[int]):
+            x[0] = 1
+
+        kp.launch(mark, dim=1, inputs=[kp.zeros(1, int)])
+    """
+    assert re.search(
+        r"kernpkg: .*'mark'.* ms", run_script(source, env={"KERNPKG_VERBOSE": 1}).stderr
+    )
+
+
+def test_log_level_debug_reports_compiles(caplog):
+    kp.config.log_level = "debug"
+    run(make_scale())
+    assert {record.levelno for record in caplog.records} == {logging.DEBUG}
+
+
+def test_quiet_keeps_only_warnings(caplog):
+    kp.init(log_level="debug", quiet=True, check_out_of_bound="warn")
+    run(make_scale(), [1.0], dim=2)
+    assert {record.levelno for record in caplog.records} == {logging.WARNING}
+
+
+def test_print_launches_shows_each_launch(listing):
+    kernel = make_scale()
+    for _ in range(2):
+        assert re.search(r"scale.*64.*cpu", listing("print_launches", kernel), re.DOTALL)
+
+
+def test_print_ir_shows_our_ir_even_for_a_cached_kernel(listing):
+    run(make_scale())
+    assert "load" in listing("print_ir")
+
+
+def test_write_code_replaces_an_old_file_and_then_adds_to_it(tmp_path, capsys):
+    path = tmp_path / "kernels.ll"
+    path.write_text("stale")
+    kp.config.write_code = path
+    run(make_scale())
+    first = path.read_text()
+    assert "define" in first and "stale" not in first
+    run(make_scale())
+    assert path.read_text() == 2 * first
+    assert capsys.readouterr().out == ""
+
+
+def test_write_code_to_a_bad_path_raises_and_harms_nothing(tmp_path):
+    kernel = make_scale()
+    kp.config.write_code = tmp_path / "absent" / "kernels.ll"
+    with pytest.raises(OSError, match="absent"):
+        run(kernel)
+    kp.config.write_code = False
+    assert run(kernel)[0] == 4
+
+
+def test_print_kernel_asm_shows_assembly(listing):
+    assert re.search(r"^kp_entry:.*\bret", listing("print_kernel_asm"), re.DOTALL | re.MULTILINE)
