@@ -90,6 +90,12 @@ static inline bool kp_is_float(KpType type)
     return kp_type_within(type, KP_F32, KP_F64);
 }
 
+/* The unsigned integer of the same size. */
+static inline KpType kp_unsigned_of(KpType integer)
+{
+    return kp_is_signed(integer) ? integer + (KP_U8 - KP_I8) : integer;
+}
+
 /* Of kp_scalar_of(type). */
 unsigned kp_scalar_bytes(KpType type);
 const char *kp_scalar_name(KpType type);

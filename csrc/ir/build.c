@@ -1,0 +1,262 @@
+/* Placing single instructions: folding, sharing and hoisting. */
+#include "ir/build.h"
+
+#include <string.h>
+
+enum { FIRST_BUCKET_COUNT = 256 };
+
+KpScope *kp_scope_open(KpBuilder *b)
+{
+    KpScope *scope = KP_NEW(b->arena, KpScope, 1);
+    *scope = (KpScope){.outer = b->scope, .depth = b->scope ? b->scope->depth + 1 : 0};
+    scope->is_open = true;
+    if (scope->depth > KP_MAX_NESTING)
+        kp_fail(b->arena, KP_ERROR_COMPILE, kp_program_position(b->program, b->span),
+                "branches, loops and early exits nest more than %d deep here", KP_MAX_NESTING);
+    return b->scope = scope;
+}
+
+/* A value of `scope` that is not yet among its instructions. */
+KpRef kp_define(KpBuilder *b, KpScope *scope, KpInst inst)
+{
+    if (b->function->insts.count > KP_MAX_INSTRUCTIONS)
+        kp_fail(b->arena, KP_ERROR_COMPILE, kp_program_position(b->program, b->span),
+                "the code grows past %d operations here; use a loop that is not unrolled",
+                KP_MAX_INSTRUCTIONS);
+    inst.args = kp_copy(b->arena, inst.args, inst.arg_count * sizeof(KpRef));
+    KP_PUSH(b->arena, b->function->insts, inst);
+    KP_PUSH(b->arena, b->places, (KpPlace){.scope = scope, .epoch = b->epoch});
+    b->function->traits |= kp_ops[inst.op].traits;
+    return b->function->insts.count - 1;
+}
+
+void kp_builder_start(KpBuilder *b, KpArena *arena, const KpProgram *program, const char *name)
+{
+    *b = (KpBuilder){.arena = arena, .program = program, .bucket_count = FIRST_BUCKET_COUNT};
+    b->buckets = KP_NEW(arena, KpRef, b->bucket_count);
+    b->function = KP_NEW(arena, KpFunction, 1);
+    b->function->name = name;
+    b->root = kp_scope_open(b);
+    kp_define(b, b->root, (KpInst){.op = KP_UNDEF});
+}
+
+KpRef kp_param(KpBuilder *b, KpType type)
+{
+    KpRefs *params = &b->root->region.params;
+    KpRef ref = kp_define(b, b->root, (KpInst){.op = KP_PARAM, .type = type});
+    KP_PUSH(b->arena, *params, ref);
+    return ref;
+}
+
+KpFunction *kp_builder_finish(KpBuilder *b, const KpRef *results, uint32_t count)
+{
+    b->function->body = b->root->region;
+    for (uint32_t k = 0; k < count; k++)
+        KP_PUSH(b->arena, b->function->body.yields, results[k]);
+    return b->function;
+}
+
+bool kp_is_visible(const KpBuilder *b, KpRef ref)
+{
+    return ref && b->places.items[ref].scope->is_open;
+}
+
+bool kp_constant_of(const KpBuilder *b, KpRef ref, KpScalar *value)
+{
+    const KpInst *inst = kp_built(b, ref);
+    if (inst->op == KP_CONST)
+        *value = inst->constant;
+    return inst->op == KP_CONST;
+}
+
+bool kp_is_int(const KpBuilder *b, KpRef ref, int64_t value)
+{
+    const KpInst *inst = kp_built(b, ref);
+    return inst->op == KP_CONST && !kp_is_float(inst->type) &&
+           inst->constant.u == kp_scalar_narrow(inst->type, (KpScalar){.i = value}).u;
+}
+
+static KpRef *bucket_of(const KpBuilder *b, const KpInst *inst)
+{
+    uint64_t hash = inst->op + 128U * inst->type + ((uint64_t)inst->immediate << 24);
+    if (inst->op == KP_CONST)
+        hash ^= inst->constant.u ^ inst->constant.u >> 29;
+    for (uint32_t k = 0; k < inst->arg_count; k++)
+        hash = hash * 1000003 + inst->args[k];
+    return &b->buckets[(hash * 0x9e3779b97f4a7c15U >> 32) & (b->bucket_count - 1)];
+}
+
+static bool is_shareable(KpOp op)
+{
+    return op != KP_PARAM && op != KP_RESULT &&
+           !(kp_ops[op].traits & (KP_WRITES | KP_UNIQUE | KP_CONTROL));
+}
+
+static void remember(KpBuilder *b, KpRef ref)
+{
+    KpRef *bucket = bucket_of(b, kp_built(b, ref));
+    b->places.items[ref].same_hash = *bucket;
+    *bucket = ref;
+}
+
+static void grow_buckets(KpBuilder *b)
+{
+    b->bucket_count *= 4;
+    b->buckets = KP_NEW(b->arena, KpRef, b->bucket_count);
+    for (KpRef ref = 1; ref < b->places.count; ref++)
+        if (is_shareable(kp_built(b, ref)->op))
+            remember(b, ref);
+}
+
+static KpRef find_equal(KpBuilder *b, const KpInst *inst)
+{
+    for (KpRef *link = bucket_of(b, inst); *link;) {
+        const KpInst *other = kp_built(b, *link);
+        KpPlace *place = &b->places.items[*link];
+        if (!place->scope->is_open ||
+            (kp_ops[other->op].traits & KP_READS && place->epoch != b->epoch)) {
+            *link = place->same_hash; /* unlinked, or a chain of dead twins would grow */
+            continue;
+        }
+        if (other->op == inst->op && other->type == inst->type && other->flags == inst->flags &&
+            other->immediate == inst->immediate && other->constant.u == inst->constant.u &&
+            other->arg_count == inst->arg_count &&
+            (!inst->arg_count || !memcmp(other->args, inst->args, inst->arg_count * sizeof(KpRef))))
+            return *link;
+        link = &place->same_hash;
+    }
+    return 0;
+}
+
+/* Just outside the outermost loop that the operands do not depend on. */
+static KpScope *hoisted_scope(const KpBuilder *b, const KpInst *inst)
+{
+    uint32_t depth = 0;
+    for (uint32_t k = 0; k < inst->arg_count; k++)
+        if (b->places.items[inst->args[k]].scope->depth > depth)
+            depth = b->places.items[inst->args[k]].scope->depth;
+    if (!inst->arg_count)
+        return b->root;
+    KpScope *best = b->scope;
+    for (KpScope *scope = b->scope; scope->depth > depth && !scope->is_cold; scope = scope->outer)
+        if (scope->is_loop)
+            best = scope->outer;
+    return best;
+}
+
+KpRef kp_build(KpBuilder *b, KpInst inst)
+{
+    bool is_constant = inst.op == KP_CONST || inst.op == KP_UNDEF;
+    bool optimise = !b->verbatim || is_constant;
+    KpRef ordered[2];
+    if (optimise && kp_ops[inst.op].traits & KP_COMMUTES) {
+        /* A constant goes second, so that folds need look in one place. */
+        bool constants[2] = {kp_built(b, inst.args[0])->op == KP_CONST,
+                             kp_built(b, inst.args[1])->op == KP_CONST};
+        bool swap = constants[0] != constants[1] ? constants[0] : inst.args[0] > inst.args[1];
+        ordered[0] = inst.args[swap];
+        ordered[1] = inst.args[!swap];
+        inst.args = ordered;
+    }
+    KpRef ref = optimise && inst.arg_count ? kp_fold(b, &inst) : 0;
+    if (!ref && optimise && is_shareable(inst.op))
+        ref = find_equal(b, &inst);
+    if (ref)
+        return ref;
+
+    KpScope *scope = optimise && kp_is_pure(inst.op) ? hoisted_scope(b, &inst) : b->scope;
+    if (inst.op == KP_SLOT && optimise)
+        scope = b->root;
+    if (b->places.count > b->bucket_count)
+        grow_buckets(b);
+    inst.span = b->span;
+    ref = kp_define(b, scope, inst);
+    if (!is_constant)
+        KP_PUSH(b->arena, scope->region.insts, ref);
+    if (is_shareable(inst.op))
+        remember(b, ref);
+    b->epoch += (kp_ops[inst.op].traits & KP_WRITES) != 0;
+    return ref;
+}
+
+KpRef kp_build_inferred(KpBuilder *b, KpInst inst)
+{
+    KpRef args[3] = {0};
+    bool any_vector = false;
+    for (uint32_t k = 0; k < inst.arg_count; k++)
+        any_vector |= kp_is_vector(kp_type_of(b, inst.args[k]));
+    for (uint32_t k = 0; k < inst.arg_count; k++) {
+        bool chooses = k == 0 && kp_ops[inst.op].operands == KP_OPERANDS_CHOICE;
+        args[k] = any_vector && !chooses ? kp_splat(b, inst.args[k]) : inst.args[k];
+    }
+    inst.args = args;
+    inst.type = kp_type_of(b, args[inst.arg_count - 1]);
+    if (kp_ops[inst.op].operands == KP_OPERANDS_COMPARE)
+        inst.type = any_vector ? kp_vector_of(KP_BOOL) : KP_BOOL;
+    return kp_build(b, inst);
+}
+
+KpRef kp_const(KpBuilder *b, KpType type, KpScalar value)
+{
+    value = kp_scalar_narrow(type, value);
+    return kp_build(b, (KpInst){.op = KP_CONST, .type = type, .constant = value});
+}
+
+KpRef kp_int(KpBuilder *b, KpType type, int64_t value)
+{
+    return kp_is_float(type) ? kp_float(b, type, (double)value)
+                             : kp_const(b, type, (KpScalar){.i = value});
+}
+
+KpRef kp_float(KpBuilder *b, KpType type, double value)
+{
+    return kp_const(b, type, (KpScalar){.f = value});
+}
+
+KpRef kp_bool(KpBuilder *b, bool value)
+{
+    return kp_int(b, KP_BOOL, value);
+}
+
+KpRef kp_undef(KpBuilder *b, KpType type)
+{
+    return kp_build(b, (KpInst){.op = KP_UNDEF, .type = type});
+}
+
+KpRef kp_op_int(KpBuilder *b, KpOp op, KpRef value, int64_t operand)
+{
+    return kp_op(b, op, value, kp_int(b, kp_type_of(b, value), operand));
+}
+
+static KpRef convert(KpBuilder *b, KpOp op, KpType scalar, KpRef value)
+{
+    KpType type = kp_scalar_of(scalar) | (kp_type_of(b, value) & KP_TYPE_VECTOR);
+    return kp_build(b, (KpInst){.op = op, .type = type, KP_ARGS(value)});
+}
+
+KpRef kp_cast(KpBuilder *b, KpType scalar, KpRef value)
+{
+    return convert(b, KP_CAST, scalar, value);
+}
+
+KpRef kp_bitcast(KpBuilder *b, KpType scalar, KpRef value)
+{
+    return convert(b, KP_BITCAST, scalar, value);
+}
+
+KpRef kp_splat(KpBuilder *b, KpRef value)
+{
+    KpType type = kp_type_of(b, value);
+    if (kp_is_vector(type))
+        return value;
+    return kp_build(b, (KpInst){.op = KP_SPLAT, .type = kp_vector_of(type), KP_ARGS(value)});
+}
+
+KpRef kp_field(KpBuilder *b, KpOp op, KpRef array, unsigned axis)
+{
+    KpType type = op == KP_DATA      ? KP_POINTER
+                  : op == KP_RELAXED ? KP_BOOL
+                  : op == KP_LENGTH  ? KP_I32
+                                     : KP_I64;
+    return kp_build(b, (KpInst){.op = op, .type = type, .immediate = axis, KP_ARGS(array)});
+}

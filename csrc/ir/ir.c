@@ -1,0 +1,106 @@
+#include "ir/ir.h"
+
+#include <stdlib.h>
+
+enum {
+    COMMUTES = KP_COMMUTES,
+    LIBM = KP_LIBM,
+    READS = KP_READS,
+    WRITES = KP_WRITES,
+    FAULTS = KP_FAULTS,
+    UNIQUE = KP_UNIQUE,
+    CONTROL = KP_CONTROL,
+};
+
+const KpOpInfo kp_ops[KP_OP_COUNT] = {
+#define OP(id, text, operands, traits, cost) {text, KP_OPERANDS_##operands, traits, cost},
+#include "ir/ops.def"
+};
+
+const char *const kp_flag_names[KP_FLAG_COUNT] = {
+#define X(id, text) text,
+    KP_FLAGS(X)
+#undef X
+};
+
+void kp_program_free(KpProgram *program)
+{
+    if (program)
+        kp_arena_free(&program->arena);
+    free(program);
+}
+
+const KpPosition *kp_program_position(const KpProgram *program, uint32_t span)
+{
+    return program && span && span < program->spans.count ? &program->spans.items[span] : NULL;
+}
+
+void kp_walk(const KpFunction *function, const KpRegion *region,
+             void (*visit)(void *context, const KpFunction *function, KpRef ref), void *context)
+{
+    KP_EACH_INST (ref, region) {
+        const KpInst *inst = kp_inst(function, ref);
+        visit(context, function, ref);
+        for (unsigned k = 0; k < kp_region_count(inst); k++)
+            kp_walk(function, &inst->regions[k], visit, context);
+    }
+}
+
+static void add_cost(void *total, const KpFunction *function, KpRef ref)
+{
+    *(unsigned *)total += kp_ops[kp_inst(function, ref)->op].cost;
+}
+
+unsigned kp_region_cost(const KpFunction *function, const KpRegion *region)
+{
+    unsigned total = 0;
+    kp_walk(function, region, add_cost, &total);
+    return total;
+}
+
+static bool is_nonnegative(const KpFunction *function, KpRef ref, unsigned depth)
+{
+    const KpInst *inst = kp_inst(function, ref);
+    if (!kp_is_signed(inst->type))
+        return true;
+    if (depth == 0)
+        return false;
+#define ARG(k) is_nonnegative(function, inst->args[k], depth - 1)
+    switch (inst->op) {
+    case KP_CONST:
+        return inst->constant.i >= 0;
+    case KP_TID:
+    case KP_EXTENT:
+    case KP_LENGTH:
+        return true;
+    case KP_PARAM:
+        return inst->flags & KP_FLAG_NONNEGATIVE;
+    case KP_MAX:
+    case KP_AND:
+        return ARG(0) || ARG(1);
+    case KP_MIN:
+    case KP_DIV:
+    case KP_FLOOR_DIV:
+        return ARG(0) && ARG(1);
+    case KP_REM:
+    case KP_SHR:
+    case KP_SPLAT:
+        return ARG(0);
+    case KP_ENSURE:
+        return ARG(1);
+    case KP_SELECT:
+        return ARG(1) && ARG(2);
+    case KP_CAST: {
+        KpType from = kp_inst(function, inst->args[0])->type;
+        return !kp_is_float(from) && kp_scalar_bytes(from) < kp_scalar_bytes(inst->type) && ARG(0);
+    }
+    default:
+        return false;
+    }
+#undef ARG
+}
+
+bool kp_is_nonnegative(const KpFunction *function, KpRef ref)
+{
+    return is_nonnegative(function, ref, 6);
+}

@@ -1,0 +1,194 @@
+/* The IR: scalar SSA in nested regions, as plain data. An `if` yields values from its two regions
+ * and a `loop` carries them round its one, so every region has a single exit.
+ *
+ * A finished function never changes: a pass builds a new one (ir/rewrite.h). */
+#ifndef KP_IR_IR_H
+#define KP_IR_IR_H
+
+#include "base/text.h"
+#include "ir/abi.h"
+#include "ir/program.h"
+
+enum { KP_MAX_NESTING = 600, KP_MAX_INSTRUCTIONS = 500000 };
+
+typedef enum KpOp {
+#define OP(id, text, operands, traits, cost) KP_##id,
+#include "ir/ops.def"
+    KP_OP_COUNT
+} KpOp;
+
+/* What an op takes and gives. Up to COMPARE, all its operands have one type. */
+typedef enum KpOperands {
+    KP_OPERANDS_NUMBER1,
+    KP_OPERANDS_NUMBER2,
+    KP_OPERANDS_INTEGER1,
+    KP_OPERANDS_INTEGER2,
+    KP_OPERANDS_BITS1, /* integers or bool */
+    KP_OPERANDS_BITS2,
+    KP_OPERANDS_FLOAT1,
+    KP_OPERANDS_FLOAT2,
+    KP_OPERANDS_FLOAT3,
+    KP_OPERANDS_COMPARE,
+    KP_OPERANDS_CHOICE,
+    KP_OPERANDS_CONVERT,
+    KP_OPERANDS_ACCESS,
+    KP_OPERANDS_FIELD,
+    KP_OPERANDS_FREE,
+} KpOperands;
+
+enum {
+    KP_COMMUTES = 1 << 0,
+    KP_LIBM = 1 << 1,
+    KP_READS = 1 << 2,
+    KP_WRITES = 1 << 3, /* memory or output */
+    KP_FAULTS = 1 << 4,
+    KP_UNIQUE = 1 << 5, /* two alike are still two */
+    KP_CONTROL = 1 << 6,
+    KP_PINNED = KP_READS | KP_WRITES | KP_FAULTS | KP_UNIQUE | KP_CONTROL,
+};
+
+typedef struct KpOpInfo {
+    const char *text;
+    KpOperands operands;
+    uint8_t traits, cost;
+} KpOpInfo;
+
+extern const KpOpInfo kp_ops[KP_OP_COUNT];
+
+/* clang-format off */
+#define KP_FLAGS(X)                                                                              \
+    X(CHECKED,     "checked")     /* access, view: an index out of range faults */               \
+    X(WRAP0,       "wrap0")       /* access, view: that index may be negative */                 \
+    X(WRAP1,       "wrap1")                                                                      \
+    X(WRAP2,       "wrap2")                                                                      \
+    X(WRAP3,       "wrap3")                                                                      \
+    X(REGISTER,    "register")    /* atomic: KP_SHARING_REGISTER */                              \
+    X(BUFFER,      "buffer")      /* atomic: KP_SHARING_BUFFER */                                \
+    X(ORDERED,     "ordered")     /* atomic, update: acquires and releases */                    \
+    X(DENSE,       "dense")       /* array: laid out as KP_VARIANT_DENSE says */                 \
+    X(NONNEGATIVE, "nonnegative") /* param */                                                    \
+    X(FINITE,      "finite")      /* loop: it ends, so it can go if nothing needs it */          \
+    X(BRIEF,       "brief")       /* loop: too short to need a poll */                           \
+    X(UNLIKELY,    "unlikely")    /* if: its first region is cold */                             \
+    X(LIKELY,      "likely")      /* if: its second region is cold */                            \
+    X(NATIVE,      "native")      /* div, rem, shift, cast: the operands suit the hardware's */
+/* clang-format on */
+
+enum {
+#define X(id, text) KP_FLAG_BIT_##id,
+    KP_FLAGS(X)
+#undef X
+        KP_FLAG_COUNT
+};
+enum {
+#define X(id, text) KP_FLAG_##id = 1 << KP_FLAG_BIT_##id,
+    KP_FLAGS(X)
+#undef X
+};
+extern const char *const kp_flag_names[KP_FLAG_COUNT];
+
+/* A value: an index into its function's instructions. 0 is no value. */
+typedef uint32_t KpRef;
+typedef KP_LIST(KpRef) KpRefs;
+
+/* Constants, params and results are values, but are not among a region's `insts`. */
+typedef struct KpRegion {
+    KpRefs params, insts, yields;
+    KpRef again; /* of a loop: whether to go round once more */
+} KpRegion;
+
+typedef struct KpInst {
+    uint8_t op;
+    uint16_t flags;
+    KpType type;
+    uint32_t span;
+    uint32_t immediate;
+    uint32_t arg_count;
+    uint32_t result_count; /* of an if, loop or call; see kp_result */
+    const KpRef *args;
+    union {
+        KpScalar constant;
+        const char *text;  /* of a print, check or fault; may be NULL for the last two */
+        KpRegion *regions; /* two for an if, one for a loop */
+    };
+} KpInst;
+
+typedef struct KpFunction {
+    const char *name; /* the user's: never written into generated code */
+    KP_LIST(KpInst) insts;
+    KpRegion body;
+    uint8_t traits; /* of all that it does, its callees included */
+} KpFunction;
+
+/* A callee comes before its callers, and the kernel is last. One that is not called may be NULL. */
+typedef KP_LIST(const KpFunction *) KpFunctions;
+
+struct KpProgram {
+    KpArena arena;
+    KpFunctions functions;
+    KP_LIST(KpPosition) spans; /* span 0 lies nowhere */
+    unsigned rank;             /* as in KpPlan */
+};
+
+#define KP_EACH_INST(ref, region)                                                           \
+    for (KpRef ref##_at = 0, ref;                                                           \
+         ref##_at < (region)->insts.count && (ref = (region)->insts.items[ref##_at], true); \
+         ref##_at++)
+
+/* Building moves the instructions, but what this points to stays readable. */
+static inline const KpInst *kp_inst(const KpFunction *function, KpRef ref)
+{
+    return &function->insts.items[ref];
+}
+
+static inline KpRef kp_result(KpRef control, uint32_t index)
+{
+    return control + 1 + index;
+}
+
+static inline unsigned kp_region_count(const KpInst *inst)
+{
+    return inst->op == KP_IF ? 2 : inst->op == KP_LOOP;
+}
+
+static inline bool kp_is_pure(KpOp op)
+{
+    return !(kp_ops[op].traits & KP_PINNED);
+}
+
+static inline bool kp_is_access(KpOp op)
+{
+    return kp_ops[op].operands == KP_OPERANDS_ACCESS;
+}
+
+/* The operands of an ARRAY. */
+enum { KP_FIELD_DATA, KP_FIELD_RELAXED, KP_FIELD_SHAPE, KP_MAX_FIELDS = 2 + 2 * KP_MAX_RANK };
+
+static inline unsigned kp_field_count(KpType array)
+{
+    return KP_FIELD_SHAPE + 2 * kp_rank_of(array);
+}
+
+/* Calls visit for each instruction in `region` and the regions inside it, in order. */
+void kp_walk(const KpFunction *function, const KpRegion *region,
+             void (*visit)(void *context, const KpFunction *function, KpRef ref), void *context);
+/* The summed cost of the same instructions. */
+unsigned kp_region_cost(const KpFunction *function, const KpRegion *region);
+/* True only if the integer `ref` is never negative. */
+bool kp_is_nonnegative(const KpFunction *function, KpRef ref);
+
+/* A pure op on constants, as it is at run time. False for an op that has no value of its own. */
+bool kp_evaluate(KpOp op, KpType type, KpType operand_type, const KpScalar *operands,
+                 KpScalar *result);
+
+/* Which values and instructions the function's effects and results need; indexed by KpRef. */
+bool *kp_find_live(KpArena *arena, const KpFunction *function);
+/* How many live operands and yields name each value. */
+uint32_t *kp_count_uses(KpArena *arena, const KpFunction *function, const bool *live);
+
+void kp_print_functions(KpText *text, const KpFunctions *functions);
+KpFunctions kp_parse_functions(KpArena *arena, const char *text);
+/* Fails with KP_ERROR_INTERNAL, blaming `pass`, unless the IR is well formed. */
+void kp_verify_functions(KpArena *arena, const KpFunctions *functions, const char *pass);
+
+#endif

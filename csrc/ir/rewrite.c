@@ -1,0 +1,137 @@
+#include "ir/rewrite.h"
+
+KpRewriter kp_rewriter(KpBuilder *b, const KpFunction *from, const KpFunctions *callees,
+                       KpRewriteHook *hook, void *context)
+{
+    return (KpRewriter){.b = b,
+                        .from = from,
+                        .callees = callees,
+                        .live = kp_find_live(b->arena, from),
+                        .map = KP_NEW(b->arena, KpRef, from->insts.count),
+                        .hook = hook,
+                        .context = context};
+}
+
+KpRef kp_mapped(KpRewriter *r, KpRef ref)
+{
+    const KpInst *inst = kp_inst(r->from, ref);
+    if (!r->map[ref] && (inst->op == KP_CONST || inst->op == KP_UNDEF))
+        r->map[ref] = kp_build(r->b, *inst);
+    return r->map[ref];
+}
+
+KpRef *kp_mapped_all(KpRewriter *r, const KpRef *refs, uint32_t count)
+{
+    KpRef *mapped = KP_NEW(r->b->arena, KpRef, count);
+    for (uint32_t k = 0; k < count; k++)
+        mapped[k] = kp_mapped(r, refs[k]);
+    return mapped;
+}
+
+KpInst kp_mapped_inst(KpRewriter *r, const KpInst *inst)
+{
+    KpInst copy = *inst;
+    copy.args = kp_mapped_all(r, inst->args, inst->arg_count);
+    return copy;
+}
+
+static void copy_if(KpRewriter *r, KpRef ref, const KpInst *inst)
+{
+    KpRef condition = kp_mapped(r, inst->args[0]);
+    KpScalar taken;
+    if (kp_constant_of(r->b, condition, &taken)) {
+        const KpRegion *arm = &inst->regions[!taken.u];
+        kp_rewrite_region(r, arm);
+        for (uint32_t k = 0; k < inst->result_count; k++)
+            r->map[kp_result(ref, k)] = kp_mapped(r, arm->yields.items[k]);
+        return;
+    }
+    KpBranch branch = kp_if_open(r->b, condition, inst->flags);
+    KpRefs yields[2] = {{0}, {0}};
+    for (int arm = 0; arm < 2; arm++) {
+        if (arm)
+            kp_if_else(r->b, &branch);
+        kp_rewrite_region(r, &inst->regions[arm]);
+        for (uint32_t k = 0; k < inst->result_count; k++)
+            if (r->live[kp_result(ref, k)])
+                KP_PUSH(r->b->arena, yields[arm], kp_mapped(r, inst->regions[arm].yields.items[k]));
+    }
+    KpRef *results = yields[0].items;
+    kp_if_close(r->b, &branch, yields[0].items, yields[1].items, yields[0].count, results);
+    for (uint32_t k = 0; k < inst->result_count; k++)
+        if (r->live[kp_result(ref, k)])
+            r->map[kp_result(ref, k)] = *results++;
+}
+
+static void copy_loop(KpRewriter *r, KpRef ref, const KpInst *inst)
+{
+    const KpRegion *body = inst->regions;
+    KpLoop loop = kp_loop_open(r->b, inst->flags);
+    KpRefs kept = {0};
+    for (uint32_t k = 0; k < inst->arg_count; k++) {
+        KpRef param = body->params.items[k], next = body->yields.items[k];
+        const KpInst *old = kp_inst(r->from, param);
+        if (!r->live[param] && !r->live[kp_result(ref, k)])
+            continue;
+        KpRef start = r->live[param] ? kp_mapped(r, inst->args[k]) : kp_undef(r->b, old->type);
+        if (r->live[param] && (next == param || next == inst->args[k])) {
+            r->map[param] = r->map[kp_result(ref, k)] = start;
+        } else {
+            r->map[param] = kp_loop_carry(r->b, &loop, start, old->flags);
+            KP_PUSH(r->b->arena, kept, k);
+        }
+    }
+    kp_rewrite_region(r, body);
+    KpRef *values = KP_NEW(r->b->arena, KpRef, kept.count);
+    for (uint32_t k = 0; k < kept.count; k++)
+        values[k] = kp_mapped(r, body->yields.items[kept.items[k]]);
+    kp_loop_close(r->b, &loop, kp_mapped(r, body->again), values, values);
+    for (uint32_t k = 0; k < kept.count; k++)
+        r->map[kp_result(ref, kept.items[k])] = values[k];
+}
+
+void kp_copy_inst(KpRewriter *r, KpRef ref)
+{
+    const KpInst *inst = kp_inst(r->from, ref);
+    r->b->span = inst->span;
+    if (inst->op == KP_IF) {
+        copy_if(r, ref, inst);
+    } else if (inst->op == KP_LOOP) {
+        copy_loop(r, ref, inst);
+    } else if (inst->op == KP_CALL) {
+        KpRef call = kp_call(r->b, inst->immediate, r->callees->items[inst->immediate],
+                             kp_mapped_all(r, inst->args, inst->arg_count));
+        for (uint32_t k = 0; k < inst->result_count; k++)
+            r->map[kp_result(ref, k)] = kp_result(call, k);
+    } else {
+        r->map[ref] = kp_build(r->b, kp_mapped_inst(r, inst));
+    }
+}
+
+void kp_rewrite_region(KpRewriter *r, const KpRegion *region)
+{
+    KP_EACH_INST (ref, region) {
+        const KpInst *inst = kp_inst(r->from, ref);
+        r->b->span = inst->span;
+        if (r->live[ref] && !(r->hook && r->hook(r, ref, inst)))
+            kp_copy_inst(r, ref);
+    }
+}
+
+KpRef *kp_rewrite_body(KpRewriter *r, const KpRef *args)
+{
+    const KpRegion *body = &r->from->body;
+    for (uint32_t k = 0; k < body->params.count; k++)
+        r->map[body->params.items[k]] = args[k];
+    kp_rewrite_region(r, body);
+    return kp_mapped_all(r, body->yields.items, body->yields.count);
+}
+
+KpFunction *kp_rewrite_function(KpRewriter *r)
+{
+    const KpRegion *body = &r->from->body;
+    for (uint32_t k = 0; k < body->params.count; k++)
+        kp_param(r->b, kp_inst(r->from, body->params.items[k])->type);
+    KpRef *results = kp_rewrite_body(r, r->b->root->region.params.items);
+    return kp_builder_finish(r->b, results, body->yields.count);
+}
