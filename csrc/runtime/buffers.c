@@ -63,8 +63,7 @@ typedef struct Row {
     int64_t count;
 } Row;
 
-/* Signed addition is done as unsigned, which wraps. An element that no thread touched must stay as
- * it is, so a NaN there gives way only to something other than the identity. */
+/* Signed addition is done as unsigned, which wraps. Float min and max skip NaN, their identity. */
 #define MERGE(Type, combined)                                 \
     for (int64_t i = 0; i < row.count; i++) {                 \
         Type *target = (Type *)(row.target + i * row.stride); \
@@ -92,18 +91,17 @@ typedef struct Row {
         }                                         \
     }
 
-#define MERGE_FLOATS(name, Type, type)                                 \
-    static void name(Row row, KpAtomic reduction)                      \
-    {                                                                  \
-        Type identity = (Type)kp_atomic_identity(reduction, type).f;   \
-        switch (reduction) {                                           \
-        case KP_ATOMIC_MIN:                                            \
-            MERGE(Type, b < a || (isnan(a) && b != identity) ? b : a); \
-        case KP_ATOMIC_MAX:                                            \
-            MERGE(Type, b > a || (isnan(a) && b != identity) ? b : a); \
-        default:                                                       \
-            MERGE(Type, a + b);                                        \
-        }                                                              \
+#define MERGE_FLOATS(name, Type)                                   \
+    static void name(Row row, KpAtomic reduction)                  \
+    {                                                              \
+        switch (reduction) {                                       \
+        case KP_ATOMIC_MIN:                                        \
+            MERGE(Type, b < a || (isnan(a) && !isnan(b)) ? b : a); \
+        case KP_ATOMIC_MAX:                                        \
+            MERGE(Type, b > a || (isnan(a) && !isnan(b)) ? b : a); \
+        default:                                                   \
+            MERGE(Type, a + b);                                    \
+        }                                                          \
     }
 
 MERGE_INTEGERS(merge_i8, int8_t, uint8_t)
@@ -114,8 +112,8 @@ MERGE_INTEGERS(merge_u8, uint8_t, uint8_t)
 MERGE_INTEGERS(merge_u16, uint16_t, uint16_t)
 MERGE_INTEGERS(merge_u32, uint32_t, uint32_t)
 MERGE_INTEGERS(merge_u64, uint64_t, uint64_t)
-MERGE_FLOATS(merge_f32, float, KP_F32)
-MERGE_FLOATS(merge_f64, double, KP_F64)
+MERGE_FLOATS(merge_f32, float)
+MERGE_FLOATS(merge_f64, double)
 
 static void (*const merge_row[KP_SCALAR_END])(Row row, KpAtomic reduction) = {
     [KP_BOOL] = merge_u8, [KP_I8] = merge_i8,   [KP_I16] = merge_i16, [KP_I32] = merge_i32,
