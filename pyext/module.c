@@ -3,8 +3,16 @@
 #include "numpy_api.h"
 
 #include "array.h"
+#include "builtin.h"
+#include "command.h"
+#include "decorated.h"
 #include "device.h"
 #include "errors.h"
+#include "function.h"
+#include "kernel.h"
+#include "kernel_module.h"
+#include "launch.h"
+#include "probe.h"
 #include "scalar.h"
 #include "settings.h"
 #include "types.h"
@@ -67,6 +75,14 @@ static bool (*const parts[])(PyObject *module, KpState *state) = {
     kp_init_devices,         /* Device, get_device, synchronize */
     kp_init_array,           /* array */
     kp_init_array_functions, /* zeros, copy, from_numpy */
+    kp_init_builtins,        /* sin, tid and the rest of the table */
+    kp_init_modules,         /* Module, set_module_options */
+    kp_init_decoration,      /* what the next two share */
+    kp_init_functions,       /* Function, func */
+    kp_init_kernels,         /* Kernel, kernel */
+    kp_init_commands,        /* Launch */
+    kp_init_launch,          /* launch */
+    kp_init_probes,          /* for our tests */
 };
 
 static int execute(PyObject *module)

@@ -43,10 +43,17 @@ typedef struct KpState {
     PyTypeObject *scalar_base, *scalar_types[KP_SCALAR_END];
     PyTypeObject *annotation_type, *array_type, *device_type, *scoped_device_type;
     PyObject *cpu;
+    PyTypeObject *builtin_type, *function_type, *kernel_type, *module_type, *command_type;
+    PyTypeObject *python_function_type;
+    PyObject *builtin_aliases; /* a dict from Python's `abs`, `math.sin` and so on to ours */
+    PyObject *static_builtin;
+    PyObject *unbound; /* what a kernel remembers of a name that had no value */
+    PyObject *modules; /* a dict of kernpkg.Module by name */
     PyObject *objects_end;
 
     uint64_t config_epoch; /* never 0; moves whenever an option is set */
     int log_level;         /* what `log_level`, `verbose` and `quiet` come to */
+    uint64_t unique_count; /* of the modules made by module="unique" */
 } KpState;
 
 /* For an instance of one of our types; none can be subclassed from Python. Never fails. */

@@ -17,6 +17,15 @@ typedef struct KpOptions {
     int optimization_level; /* 0 to 3, or -1 for our own short list of LLVM passes */
 } KpOptions;
 
+static inline bool kp_options_equal(const KpOptions *a, const KpOptions *b)
+{
+    _Static_assert(sizeof(KpOptions) == 20, "a new option must be compared here too");
+    return a->bounds == b->bounds && a->debug == b->debug && a->verify_fp == b->verify_fp &&
+           a->fast_math == b->fast_math && a->fuse_fp == b->fuse_fp &&
+           a->max_unroll == b->max_unroll && a->simd_width == b->simd_width &&
+           a->optimization_level == b->optimization_level;
+}
+
 /* What the passes and the emitter need to know of a CPU. */
 typedef struct KpTarget {
     unsigned vector_bytes;   /* of the widest float register */

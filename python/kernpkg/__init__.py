@@ -1,6 +1,8 @@
 """Decorated Python functions, compiled into SIMD, multi-core kernels."""
 
-from kernpkg import config as config
+import typing as _typing
+
+from kernpkg import _core, config as config
 from kernpkg._constants import (
     HALF_PI as HALF_PI,
     INF as INF,
@@ -38,9 +40,13 @@ from kernpkg._core import (
     DivisionError as DivisionError,
     Error as Error,
     ExecutionError as ExecutionError,
+    Function as Function,
     InternalError as InternalError,
     InvalidValueError as InvalidValueError,
+    Kernel as Kernel,
     KernelAssertionError as KernelAssertionError,
+    Launch as Launch,
+    Module as Module,
     NotFiniteError as NotFiniteError,
     OptionError as OptionError,
     OutOfMemoryError as OutOfMemoryError,
@@ -63,17 +69,23 @@ from kernpkg._core import (
     from_numpy as from_numpy,
     full as full,
     full_like as full_like,
+    func as func,
     get_device as get_device,
     get_devices as get_devices,
+    get_module as get_module,
+    get_module_options as get_module_options,
     int8 as int8,
     int16 as int16,
     int32 as int32,
     int64 as int64,
     is_cpu_available as is_cpu_available,
     is_cuda_available as is_cuda_available,
+    kernel as kernel,
+    launch as launch,
     ones as ones,
     ones_like as ones_like,
     set_device as set_device,
+    set_module_options as set_module_options,
     synchronize as synchronize,
     synchronize_device as synchronize_device,
     uint8 as uint8,
@@ -84,6 +96,14 @@ from kernpkg._core import (
     zeros_like as zeros_like,
 )
 from kernpkg._options import init as init
+from kernpkg._source import exec_source as exec_source
+
+# sin, tid and the rest come from the compiler's table. They hide Python's abs, min and print here.
+globals().update(_core.builtin_functions)
+if _typing.TYPE_CHECKING:
+
+    def __getattr__(name: str) -> _typing.Any: ...
+
 
 # For `config.log_level`; the same numbers as in `logging`.
 LOG_DEBUG, LOG_INFO, LOG_WARNING, LOG_ERROR = 10, 20, 30, 40

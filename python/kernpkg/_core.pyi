@@ -1,6 +1,18 @@
 import builtins
-from collections.abc import Sequence
-from typing import Any, Generic, Self, SupportsFloat, SupportsIndex, TypeAlias, TypeVar, final
+from collections.abc import Callable, Mapping, Sequence
+from types import ModuleType
+from typing import (
+    Any,
+    Generic,
+    Literal,
+    Self,
+    SupportsFloat,
+    SupportsIndex,
+    TypeAlias,
+    TypeVar,
+    final,
+    overload,
+)
 
 from numpy.typing import NDArray
 
@@ -263,3 +275,124 @@ def from_numpy(
     requires_grad: _Flag = False,
     retain_grad: _Flag = False,
 ) -> array[Any]: ...
+
+_Options: TypeAlias = Mapping[str, object] | str | None
+_ModuleLike: TypeAlias = Module | ModuleType | str | None
+_Dim: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
+
+@final
+class Builtin:
+    __name__: str
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any: ...
+
+builtin_functions: dict[str, Builtin]
+
+@final
+class Module:
+    @property
+    def name(self) -> str: ...
+    @property
+    def options(self) -> Mapping[str, Any]: ...
+
+def get_module(name: str) -> Module: ...
+def get_module_options(module: _ModuleLike = None) -> dict[str, Any]: ...
+def set_module_options(options: _Options, module: _ModuleLike = None) -> None: ...
+
+class _Decorated:
+    __name__: str
+    @property
+    def key(self) -> str: ...
+    @property
+    def func(self) -> Callable[..., Any]: ...
+    @property
+    def module(self) -> Module: ...
+
+@final
+class Function(_Decorated):
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any: ...
+
+@final
+class Kernel(_Decorated):
+    @property
+    def options(self) -> Mapping[str, Any]: ...
+    def _llvm(self, variant: int | str = 0, options: _Options = None) -> str: ...
+    def _assembly(self, variant: int | str = 0, options: _Options = None) -> str: ...
+    def _plan(self, options: _Options = None) -> dict[str, Any]: ...
+
+@overload
+def func(
+    f: Callable[..., Any], *, name: str | None = None, module: _ModuleLike = None
+) -> Function: ...
+@overload
+def func(
+    f: None = None, *, name: str | None = None, module: _ModuleLike = None
+) -> Callable[[Callable[..., Any]], Function]: ...
+@overload
+def kernel(
+    f: Callable[..., None],
+    *,
+    name: str | None = None,
+    module: _ModuleLike = None,
+    module_options: _Options = None,
+    options: _Options = None,
+    **keywords: object,
+) -> Kernel: ...
+@overload
+def kernel(
+    f: None = None,
+    *,
+    name: str | None = None,
+    module: _ModuleLike = None,
+    module_options: _Options = None,
+    options: _Options = None,
+    **keywords: object,
+) -> Callable[[Callable[..., None]], Kernel]: ...
+
+@final
+class Launch:
+    @property
+    def kernel(self) -> Kernel: ...
+    @property
+    def device(self) -> Device: ...
+    def launch(self, stream: None = None) -> None: ...
+    def set_dim(self, dim: _Dim) -> None: ...
+    def set_param_at_index(self, index: int, value: object, adjoint: _Flag = False) -> None: ...
+    def set_param_by_name(self, name: str, value: object, adjoint: _Flag = False) -> None: ...
+    def set_params(self, values: Sequence[object]) -> None: ...
+
+@overload
+def launch(
+    kernel: Kernel,
+    dim: _Dim,
+    inputs: Sequence[object] = (),
+    outputs: Sequence[object] = (),
+    adj_inputs: Sequence[object] = (),
+    adj_outputs: Sequence[object] = (),
+    device: _DeviceLike = None,
+    stream: None = None,
+    adjoint: _Flag = False,
+    record_tape: _Flag = True,
+    record_cmd: Literal[False] = False,
+    max_blocks: int = 0,
+    block_dim: int = 256,
+) -> None: ...
+@overload
+def launch(
+    kernel: Kernel,
+    dim: _Dim,
+    inputs: Sequence[object] = (),
+    outputs: Sequence[object] = (),
+    adj_inputs: Sequence[object] = (),
+    adj_outputs: Sequence[object] = (),
+    device: _DeviceLike = None,
+    stream: None = None,
+    adjoint: _Flag = False,
+    record_tape: _Flag = True,
+    *,
+    record_cmd: Literal[True],
+    max_blocks: int = 0,
+    block_dim: int = 256,
+) -> Launch: ...
+def _run_passes(
+    ir_text: str, passes: str, variant: int | str = 0, options: _Options = None
+) -> str: ...

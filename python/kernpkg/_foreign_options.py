@@ -17,6 +17,7 @@ NO_EFFECT_IN_MODULES: dict[str, object] = {
     "strip_hash": False,
 }
 NO_EFFECT: dict[str, object] = NO_EFFECT_IN_MODULES | {
+    "cluster_dim": None,
     "cuda_arch_suffix": None,
     "cuda_max_registers": None,
     "deterministic_debug": False,
@@ -25,6 +26,7 @@ NO_EFFECT: dict[str, object] = NO_EFFECT_IN_MODULES | {
     "enable_mempools_at_init": True,
     "enable_tiles_in_stack_memory": True,
     "enable_vector_component_overwrites": False,
+    "entry_point_abi": None,
     "grid_stride": True,
     "launch_array_access_mode": 0,
     "launch_bounds": None,

@@ -1,0 +1,249 @@
+#include "arguments.h"
+
+#include "errors.h"
+#include "scalar.h"
+#include "signature.h"
+#include "types.h"
+#include "view.h"
+
+#include <string.h>
+
+static bool read_extent(KpState *state, const KpKernel *kernel, PyObject *dim, PyObject *item,
+                        KpExtents *extents)
+{
+    PyObject *name = kernel->decorated.name;
+    int overflow;
+    long long extent = PyLong_AsLongLongAndOverflow(item, &overflow);
+    if (extent == -1 && PyErr_Occurred()) {
+        if (!PyErr_ExceptionMatches(PyExc_TypeError))
+            return false;
+        PyErr_Clear();
+        return kp_raise(state, KP_EXCEPTION_ARGUMENT,
+                        "dim of kernel '%U' must be an integer or a sequence of them, not %R", name,
+                        dim);
+    }
+    if (overflow > 0 || extent > INT32_MAX)
+        return kp_raise(state, KP_EXCEPTION_VALUE,
+                        "dim of kernel '%U' is %R, but an axis can have at most %d threads, as "
+                        "tid() is an int32; launch over more axes",
+                        name, dim, INT32_MAX);
+    if (extent < 0)
+        return kp_raise(state, KP_EXCEPTION_VALUE, "dim of kernel '%U' cannot be negative: %R",
+                        name, dim);
+    extents->along[extents->rank++] = extent;
+    return true;
+}
+
+bool kp_read_extents(KpState *state, const KpKernel *kernel, PyObject *dim, KpExtents *extents)
+{
+    extents->rank = 0;
+    Py_ssize_t rank = !PyLong_CheckExact(dim) && PySequence_Check(dim) ? PySequence_Size(dim) : -1;
+    if (rank < 0) {
+        PyErr_Clear(); /* a NumPy array of no dimensions has no length, and is an integer */
+        return read_extent(state, kernel, dim, dim, extents);
+    }
+    if (rank < 1 || rank > KP_MAX_RANK)
+        return kp_raise(state, KP_EXCEPTION_VALUE,
+                        "dim of kernel '%U' must have 1 to %d axes, not %zd",
+                        kernel->decorated.name, KP_MAX_RANK, rank);
+    bool done = true;
+    for (Py_ssize_t axis = 0; done && axis < rank; axis++) {
+        PyObject *item = PySequence_GetItem(dim, axis);
+        done = item && read_extent(state, kernel, dim, item, extents);
+        Py_XDECREF(item);
+    }
+    return done;
+}
+
+static PyObject *as_list_or_tuple(KpState *state, PyObject *sequence, const char *what)
+{
+    if (PyList_CheckExact(sequence) || PyTuple_CheckExact(sequence))
+        return Py_NewRef(sequence);
+    /* An array here is an argument that lacks its brackets. */
+    if (PySequence_Check(sequence) && !PyObject_CheckBuffer(sequence) &&
+        !PyUnicode_Check(sequence) && !Py_IS_TYPE(sequence, state->array_type))
+        return PySequence_Tuple(sequence);
+    return kp_raise(state, KP_EXCEPTION_ARGUMENT,
+                    "%s must be a list of arguments, as in %s=[x], not a %s object", what, what,
+                    kp_type_name_of(sequence).text);
+}
+
+bool kp_gather_sequence(KpState *state, PyObject *sequence, const char *what,
+                        KpReferences *arguments, Py_ssize_t *given)
+{
+    if (!kp_given(sequence))
+        return true;
+    PyObject *items = as_list_or_tuple(state, sequence, what);
+    if (!items)
+        return false;
+    bool is_list = PyList_CheckExact(items);
+    Py_ssize_t count = Py_SIZE(items);
+    for (Py_ssize_t index = 0; index < count && arguments->count < KP_MAX_PARAMETERS; index++)
+        arguments->at[arguments->count++] =
+            Py_NewRef(is_list ? PyList_GetItem(items, index) : PyTuple_GetItem(items, index));
+    *given += count;
+    Py_DECREF(items);
+    return true;
+}
+
+static bool refuse_count(KpState *state, const KpKernel *kernel, Py_ssize_t given)
+{
+    uint32_t count = kp_parameter_count(kernel);
+    PyObject *names = PyUnicode_FromString("");
+    for (uint32_t index = 0; names && index < count; index++)
+        PyUnicode_AppendAndDel(
+            &names, PyUnicode_FromFormat("%s%s", index ? ", " : "", kernel->names[index]));
+    if (names && given < (Py_ssize_t)count)
+        kp_raise(state, KP_EXCEPTION_ARGUMENT,
+                 "%s has no argument: the kernel takes %u (%U), but was given %zd",
+                 kernel->labels[given], count, names, given);
+    else if (names)
+        kp_raise(state, KP_EXCEPTION_ARGUMENT,
+                 "kernel '%U' takes %u argument%s (%U), but was given %zd", kernel->decorated.name,
+                 count, count == 1 ? "" : "s", names, given);
+    Py_XDECREF(names);
+    return false;
+}
+
+bool kp_gather_arguments(KpState *state, const KpKernel *kernel, PyObject *inputs,
+                         PyObject *outputs, KpReferences *arguments)
+{
+    const KpDefinition *definition = &kernel->decorated.definition;
+    Py_ssize_t given = 0;
+    if (!kp_gather_sequence(state, inputs, "inputs", arguments, &given) ||
+        !kp_gather_sequence(state, outputs, "outputs", arguments, &given))
+        return false;
+    if (given > (Py_ssize_t)definition->parameter_count)
+        return refuse_count(state, kernel, given);
+    while (arguments->count < definition->parameter_count) {
+        const KpValue *default_value = definition->parameters[arguments->count].default_value;
+        if (!default_value)
+            return refuse_count(state, kernel, given);
+        arguments->at[arguments->count++] = Py_NewRef(default_value->handle);
+    }
+    return true;
+}
+
+static bool refuse_array(KpState *state, const char *label, KpType wanted, KpType given)
+{
+    unsigned rank = kp_rank_of(given);
+    if (rank != kp_rank_of(wanted))
+        return kp_raise(state, KP_EXCEPTION_ARGUMENT,
+                        "%s is an %s, but was given an array of %u dimension%s, not %u; reshape "
+                        "it, or annotate the parameter as kernpkg.%s",
+                        label, kp_spell_type(wanted).text, rank, rank == 1 ? "" : "s",
+                        kp_rank_of(wanted),
+                        kp_spell_type(kp_array_of(kp_scalar_of(wanted), rank)).text);
+    const char *reason = "";
+    if (kp_scalar_of(wanted) == KP_F32 && kp_scalar_of(given) == KP_F64)
+        reason = " (in a kernel, float means float32)";
+    else if (kp_scalar_of(wanted) == KP_I32 && kp_scalar_of(given) == KP_I64)
+        reason = " (in a kernel, int means int32)";
+    return kp_raise(state, KP_EXCEPTION_ARGUMENT,
+                    "%s is an %s, but was given %s data%s; either convert the data with "
+                    ".astype(np.%s), or annotate the parameter with the dtype kp.%s",
+                    label, kp_spell_type(wanted).text, kp_scalar_name(given), reason,
+                    kp_scalar_name(wanted), kp_scalar_name(given));
+}
+
+static bool pack_array(KpState *state, const char *label, KpType type, bool written,
+                       PyObject *argument, KpArrayArgument *slot, PyObject **keeper)
+{
+    KpView view;
+    if (!kp_view_from_python(state, argument, label, &view, keeper))
+        return false;
+    if (view.type != type && view.type != KP_VOID)
+        return refuse_array(state, label, type, view.type);
+    if (written && !view.writable)
+        return kp_raise(state, KP_EXCEPTION_ARGUMENT,
+                        "%s is written by the kernel, but was given a read-only array; pass a "
+                        "writable one, such as a copy",
+                        label);
+    slot->data = view.data;
+    memcpy(slot->shape, view.shape, sizeof(slot->shape));
+    memcpy(slot->strides, view.strides, sizeof(slot->strides));
+    slot->relaxed = 0;
+    return true;
+}
+
+/* *keeper is NULL on entry, and may be set even on failure. */
+static bool pack(KpState *state, const KpKernel *kernel, const KpPlan *plan, uint32_t index,
+                 PyObject *argument, void *slot, PyObject **keeper)
+{
+    KpType type = kernel->types[index];
+    if (kp_rank_of(type))
+        return pack_array(state, kernel->labels[index], type, plan->uses[index].written, argument,
+                          slot, keeper);
+    KpScalar value;
+    if (!kp_scalar_from_python(state, argument, type, kernel->labels[index], &value))
+        return false;
+    kp_scalar_store(type, slot, value);
+    return true;
+}
+
+bool kp_pack_arguments(KpState *state, const KpKernel *kernel, const KpPlan *plan,
+                       PyObject *const *arguments, KpBlock *block)
+{
+    char *slot = block->bytes + sizeof(KpGrid);
+    block->keepers.count = 0;
+    for (uint32_t index = 0; index < kp_parameter_count(kernel); index++) {
+        PyObject *keeper = NULL;
+        bool packed = pack(state, kernel, plan, index, arguments[index], slot, &keeper);
+        if (keeper)
+            block->keepers.at[block->keepers.count++] = keeper;
+        if (!packed)
+            return false;
+        slot += kp_argument_bytes(kernel->types[index]);
+    }
+    return true;
+}
+
+bool kp_check_argument(KpState *state, const KpKernel *kernel, const KpPlan *plan, uint32_t index,
+                       PyObject *argument)
+{
+    KpArrayArgument slot;
+    PyObject *keeper = NULL;
+    bool packed = pack(state, kernel, plan, index, argument, &slot, &keeper);
+    Py_XDECREF(keeper);
+    return packed;
+}
+
+/* Steals `text`, to which it appends "(2, 3)". */
+static PyObject *append_shape(PyObject *text, const int64_t *shape, unsigned rank)
+{
+    for (unsigned axis = 0; text && axis < rank; axis++)
+        PyUnicode_AppendAndDel(
+            &text, PyUnicode_FromFormat(axis ? ", %lld" : "(%lld", (long long)shape[axis]));
+    if (text)
+        PyUnicode_AppendAndDel(&text, PyUnicode_FromString(rank == 1 ? ",)" : ")"));
+    return text;
+}
+
+static PyObject *describe_argument(const char *name, KpType type, const void *slot)
+{
+    if (kp_rank_of(type))
+        return append_shape(
+            PyUnicode_FromFormat(", %s=%s of shape ", name, kp_spell_type(type).text),
+            ((const KpArrayArgument *)slot)->shape, kp_rank_of(type));
+    PyObject *number = kp_scalar_to_python(type, kp_scalar_load(type, slot));
+    PyObject *text = number ? PyUnicode_FromFormat(", %s=%R", name, number) : NULL;
+    Py_XDECREF(number);
+    return text;
+}
+
+PyObject *kp_describe_launch(KpState *state, const KpKernel *kernel, const KpExtents *extents,
+                             const KpBlock *block)
+{
+    PyObject *line = append_shape(
+        PyUnicode_FromFormat("launch %U on %S: dim=", kernel->decorated.name, state->cpu),
+        extents->along, extents->rank);
+    const char *slot = block->bytes + sizeof(KpGrid);
+    for (uint32_t index = 0; line && index < kp_parameter_count(kernel); index++) {
+        PyUnicode_AppendAndDel(&line,
+                               describe_argument(kernel->names[index], kernel->types[index], slot));
+        slot += kp_argument_bytes(kernel->types[index]);
+    }
+    if (line)
+        PyUnicode_AppendAndDel(&line, PyUnicode_FromString("\n"));
+    return line;
+}

@@ -1,0 +1,227 @@
+/* A command keeps its arguments as objects and packs them at each launch. That costs some tens of
+ * nanoseconds, and means that it cannot point into a buffer that has since been resized. */
+#include "command.h"
+
+#include "build.h"
+#include "errors.h"
+#include "launch.h"
+#include "signature.h"
+
+#include "base/text.h"
+
+#include <string.h>
+
+/* Needs no tp_clear: the list and the kernel's dicts break any cycle. */
+typedef struct Command {
+    PyObject ob_base;
+    KpKernel *kernel;
+    PyObject *device;
+    PyObject *arguments; /* a list, with one for each parameter */
+    KpExtents extents;
+} Command;
+
+/* Sets `count` parameters from `first` on: all of them, or none if one is wrong. */
+static bool set_arguments(Command *self, uint32_t first, PyObject *const *arguments, uint32_t count)
+{
+    KpState *state = kp_state_of((PyObject *)self);
+    KpBuild *build = kp_current_build(state, self->kernel);
+    bool done = build;
+    for (uint32_t index = 0; done && index < count; index++)
+        done =
+            kp_check_argument(state, self->kernel, &build->plan, first + index, arguments[index]);
+    for (uint32_t index = 0; done && index < count; index++)
+        done = PyList_SetItem(self->arguments, first + index, Py_NewRef(arguments[index])) == 0;
+    kp_build_release(build);
+    return done;
+}
+
+PyObject *kp_command_new(KpState *state, KpKernel *kernel, PyObject *device,
+                         const KpExtents *extents, PyObject *const *arguments)
+{
+    Command *self = (Command *)PyType_GenericAlloc(state->command_type, 0);
+    if (!self)
+        return NULL;
+    self->kernel = (KpKernel *)Py_NewRef((PyObject *)kernel);
+    self->device = Py_NewRef(device);
+    self->extents = *extents;
+    if (!(self->arguments = PyList_New(kp_parameter_count(kernel))) ||
+        !set_arguments(self, 0, arguments, kp_parameter_count(kernel)))
+        Py_CLEAR(self);
+    return (PyObject *)self;
+}
+
+static PyObject *command_launch(Command *self, PyObject *const *given, Py_ssize_t count,
+                                PyObject *keywords)
+{
+    static const KpSignature signature = {"launch", 0, {KP_NAME_stream}};
+    KpState *state = kp_state_of((PyObject *)self);
+    PyObject *stream;
+    if (!kp_bind(state, &signature, given, count, keywords, &stream) ||
+        !kp_check_stream(state, stream))
+        return NULL;
+    if (kp_extents_are_empty(&self->extents))
+        Py_RETURN_NONE;
+    /* Copies, since another thread may change the command while it runs. */
+    KpExtents extents = self->extents;
+    KpReferences arguments;
+    arguments.count = 0;
+    bool done = kp_gather_arguments(state, self->kernel, self->arguments, NULL, &arguments) &&
+                kp_run_kernel(state, self->kernel, &extents, arguments.at);
+    kp_release_references(&arguments);
+    return done ? Py_NewRef(Py_None) : NULL;
+}
+
+static PyObject *set_dim(Command *self, PyObject *const *given, Py_ssize_t count,
+                         PyObject *keywords)
+{
+    static const KpSignature signature = {"set_dim", 1, {KP_NAME_dim}};
+    KpState *state = kp_state_of((PyObject *)self);
+    PyObject *dim;
+    KpExtents extents;
+    if (!kp_bind(state, &signature, given, count, keywords, &dim) ||
+        !kp_read_extents(state, self->kernel, dim, &extents))
+        return NULL;
+    self->extents = extents;
+    Py_RETURN_NONE;
+}
+
+static PyObject *set_param_at_index(Command *self, PyObject *const *given, Py_ssize_t count,
+                                    PyObject *keywords)
+{
+    static const KpSignature signature = {
+        "set_param_at_index", 2, {KP_NAME_index, KP_NAME_value, KP_NAME_adjoint}};
+    KpState *state = kp_state_of((PyObject *)self);
+    PyObject *values[3];
+    int64_t index = -1;
+    if (!kp_bind(state, &signature, given, count, keywords, values) ||
+        !kp_read_integer(state, values[0], "index", &index) || !kp_check_adjoint(state, values[2]))
+        return NULL;
+    if (index < 0 || index >= kp_parameter_count(self->kernel))
+        return kp_raise(state, KP_EXCEPTION_INDEX, "kernel '%U' has no parameter %R; it has %u",
+                        self->kernel->decorated.name, values[0], kp_parameter_count(self->kernel));
+    return set_arguments(self, (uint32_t)index, &values[1], 1) ? Py_NewRef(Py_None) : NULL;
+}
+
+static bool find_parameter(KpState *state, const KpKernel *kernel, PyObject *name, uint32_t *index)
+{
+    if (!PyUnicode_Check(name))
+        return kp_raise(state, KP_EXCEPTION_ARGUMENT, "name must be a str, not %R", name);
+    KpSuggestion suggestion = {.typed = PyUnicode_AsUTF8AndSize(name, NULL)};
+    if (!suggestion.typed)
+        return false;
+    for (*index = 0; *index < kp_parameter_count(kernel); ++*index)
+        if (strcmp(kernel->names[*index], suggestion.typed) == 0)
+            return true;
+    for (uint32_t other = 0; other < kp_parameter_count(kernel); other++)
+        kp_suggest(&suggestion, kernel->names[other]);
+    if (suggestion.best)
+        return kp_raise(state, KP_EXCEPTION_VALUE,
+                        "kernel '%U' has no parameter %R; did you mean '%s'?",
+                        kernel->decorated.name, name, suggestion.best);
+    return kp_raise(state, KP_EXCEPTION_VALUE, "kernel '%U' has no parameter %R",
+                    kernel->decorated.name, name);
+}
+
+static PyObject *set_param_by_name(Command *self, PyObject *const *given, Py_ssize_t count,
+                                   PyObject *keywords)
+{
+    static const KpSignature signature = {
+        "set_param_by_name", 2, {KP_NAME_name, KP_NAME_value, KP_NAME_adjoint}};
+    KpState *state = kp_state_of((PyObject *)self);
+    PyObject *values[3];
+    uint32_t index = 0;
+    bool done = kp_bind(state, &signature, given, count, keywords, values) &&
+                find_parameter(state, self->kernel, values[0], &index) &&
+                kp_check_adjoint(state, values[2]) && set_arguments(self, index, &values[1], 1);
+    return done ? Py_NewRef(Py_None) : NULL;
+}
+
+static PyObject *set_params(Command *self, PyObject *const *given, Py_ssize_t count,
+                            PyObject *keywords)
+{
+    static const KpSignature signature = {"set_params", 1, {KP_NAME_values}};
+    KpState *state = kp_state_of((PyObject *)self);
+    PyObject *values;
+    KpReferences arguments;
+    arguments.count = 0;
+    Py_ssize_t total = 0;
+    bool done = kp_bind(state, &signature, given, count, keywords, &values) &&
+                kp_gather_sequence(state, values, "values", &arguments, &total);
+    if (done && total > (Py_ssize_t)kp_parameter_count(self->kernel))
+        done = kp_raise(state, KP_EXCEPTION_INDEX, "kernel '%U' has %u parameters, not %zd",
+                        self->kernel->decorated.name, kp_parameter_count(self->kernel), total);
+    done = done && set_arguments(self, 0, arguments.at, arguments.count);
+    kp_release_references(&arguments);
+    return done ? Py_NewRef(Py_None) : NULL;
+}
+
+static PyMethodDef command_methods[] = {
+    {"launch", KP_METHOD(command_launch), METH_FASTCALL | METH_KEYWORDS,
+     "launch($self, stream=None)\n--\n\nRun the kernel, under the options now in force."},
+    {"set_dim", KP_METHOD(set_dim), METH_FASTCALL | METH_KEYWORDS,
+     "set_dim($self, dim)\n--\n\nSet the grid."},
+    {"set_param_at_index", KP_METHOD(set_param_at_index), METH_FASTCALL | METH_KEYWORDS,
+     "set_param_at_index($self, index, value, adjoint=False)\n--\n\n"
+     "Set one argument, by its parameter's position from 0."},
+    {"set_param_by_name", KP_METHOD(set_param_by_name), METH_FASTCALL | METH_KEYWORDS,
+     "set_param_by_name($self, name, value, adjoint=False)\n--\n\n"
+     "Set one argument, by its parameter's name."},
+    {"set_params", KP_METHOD(set_params), METH_FASTCALL | METH_KEYWORDS,
+     "set_params($self, values)\n--\n\n"
+     "Set the arguments from the first on. If one of the values is wrong, none is set."},
+    {0},
+};
+
+static PyMemberDef command_members[] = {
+    {"kernel", T_OBJECT, offsetof(Command, kernel), READONLY, NULL},
+    {"device", T_OBJECT, offsetof(Command, device), READONLY, NULL},
+    {0},
+};
+
+static PyObject *command_repr(Command *self)
+{
+    return PyUnicode_FromFormat("<Launch of %U>", self->kernel->decorated.name);
+}
+
+static int command_traverse(Command *self, visitproc visit, void *arg)
+{
+    Py_VISIT(Py_TYPE((PyObject *)self));
+    Py_VISIT(self->kernel);
+    Py_VISIT(self->device);
+    Py_VISIT(self->arguments);
+    return 0;
+}
+
+static void command_dealloc(Command *self)
+{
+    PyTypeObject *type = Py_TYPE((PyObject *)self);
+    PyObject_GC_UnTrack(self);
+    Py_CLEAR(self->kernel);
+    Py_CLEAR(self->device);
+    Py_CLEAR(self->arguments);
+    PyObject_GC_Del(self);
+    Py_DECREF(type);
+}
+
+static PyType_Spec command_spec = {
+    .name = "kernpkg.Launch",
+    .basicsize = sizeof(Command),
+    .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_IMMUTABLETYPE |
+             Py_TPFLAGS_DISALLOW_INSTANTIATION,
+    .slots =
+        (PyType_Slot[]){
+            {Py_tp_doc, "A recorded launch, from launch(..., record_cmd=True). It keeps its "
+                        "arguments alive."},
+            {Py_tp_methods, command_methods},
+            {Py_tp_members, command_members},
+            {Py_tp_repr, command_repr},
+            {Py_tp_traverse, command_traverse},
+            {Py_tp_dealloc, command_dealloc},
+            {0},
+        },
+};
+
+bool kp_init_commands(PyObject *module, KpState *state)
+{
+    return (state->command_type = kp_add_type(module, &command_spec, NULL));
+}

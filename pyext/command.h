@@ -1,0 +1,13 @@
+/* kernpkg.Launch: a launch that has been recorded, to be changed and run again. */
+#ifndef KP_PYEXT_COMMAND_H
+#define KP_PYEXT_COMMAND_H
+
+#include "arguments.h"
+
+bool kp_init_commands(PyObject *module, KpState *state);
+
+/* There is one argument for each parameter. Raises what launching with them would. */
+PyObject *kp_command_new(KpState *state, KpKernel *kernel, PyObject *device,
+                         const KpExtents *extents, PyObject *const *arguments);
+
+#endif

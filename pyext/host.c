@@ -1,0 +1,248 @@
+/* Every answer goes into a dict, under its question. That makes answers repeat, and keeps alive the
+ * objects that values borrow, so an address in a question cannot come to mean another object. */
+#include "host.h"
+
+#include "builtin.h"
+#include "errors.h"
+#include "static.h"
+#include "types.h"
+#include "values.h"
+
+#include "base/text.h"
+#include "lang/lang.h"
+
+#include <string.h>
+
+typedef struct Host {
+    KpHost callbacks;
+    KpState *state;
+    KpArena arena;
+    PyObject *answers;
+    PyObject *cause; /* the exception behind the error, when the user's code raised one */
+} Host;
+
+typedef enum Question { ASK_NAME, ASK_ATTRIBUTE, ASK_STATIC } Question;
+
+/* Steals `detail`, which may be NULL after a failure. */
+static PyObject *make_question(Question kind, const void *subject, PyObject *detail)
+{
+    return Py_BuildValue("(iKN)", kind, (unsigned long long)(uintptr_t)subject, detail);
+}
+
+static PyObject *recall(Host *host, PyObject *question)
+{
+    return Py_XNewRef(PyDict_GetItemWithError(host->answers, question));
+}
+
+/* Ends a callback. Steals `question` and `answer`; with no answer, the value is UNBOUND. */
+static bool reply(Host *host, PyObject *question, PyObject *answer, KpValue *value, KpError *error)
+{
+    if (!answer && !PyErr_Occurred())
+        answer = Py_NewRef(host->state->unbound);
+    *value = (KpValue){.kind = KP_VALUE_UNBOUND};
+    bool done = answer && PyDict_SetItem(host->answers, question, answer) == 0 &&
+                (answer == host->state->unbound ||
+                 kp_convert_object(host->state, &host->arena, answer, value));
+    Py_XDECREF(answer);
+    Py_XDECREF(question);
+    return done || kp_error_set(error, KP_ERROR_HOST, NULL, "Python raised an exception");
+}
+
+/* Reports that the user's code raised. Steals `exception`, which is kp_take_exception's. */
+static bool blame(Host *host, const char *what, PyObject *exception, KpError *error)
+{
+    PyObject *summary = exception ? kp_summarize_exception(exception) : NULL;
+    const char *text = summary ? PyUnicode_AsUTF8AndSize(summary, NULL) : NULL;
+    if (text) {
+        kp_error_set(error, kp_kind_of_exception(exception), NULL, "%s raised %s", what, text);
+        Py_XDECREF(host->cause);
+        host->cause = Py_NewRef(exception);
+    } else {
+        kp_error_set(error, KP_ERROR_HOST, NULL, "Python raised an exception");
+    }
+    Py_XDECREF(summary);
+    Py_XDECREF(exception);
+    return false;
+}
+
+static bool lookup(KpHost *callbacks, const KpDefinition *scope, const char *name, KpValue *value,
+                   KpError *error)
+{
+    Host *host = (Host *)callbacks;
+    PyObject *question = make_question(ASK_NAME, scope, PyUnicode_FromString(name));
+    PyObject *answer = question ? recall(host, question) : NULL;
+    if (question && !answer)
+        kp_find_name(scope->handle, PyTuple_GetItem(question, 2), &answer);
+    return reply(host, question, answer, value, error);
+}
+
+static bool attribute(KpHost *callbacks, const KpValue *object, const char *name, KpValue *value,
+                      KpError *error)
+{
+    Host *host = (Host *)callbacks;
+    PyObject *question = make_question(ASK_ATTRIBUTE, object->handle, PyUnicode_FromString(name));
+    PyObject *answer = question ? recall(host, question) : NULL;
+    if (question && !answer && !(answer = PyObject_GetAttrString(object->handle, name))) {
+        if (!PyErr_ExceptionMatches(PyExc_AttributeError)) {
+            Py_DECREF(question);
+            return blame(host, "reading this attribute", kp_take_exception(), error);
+        }
+        PyErr_Clear();
+    }
+    return reply(host, question, answer, value, error);
+}
+
+static PyObject *identify_all(const KpValue *values, uint32_t count);
+
+/* Equal only for the same value, where Python would equate 1, 1.0 and True, or 0.0 and -0.0. */
+static PyObject *identify(const KpValue *value)
+{
+    switch (value->kind) {
+    case KP_VALUE_LITERAL:
+    case KP_VALUE_CONSTANT:
+        return Py_BuildValue("(iiK)", value->kind, value->type,
+                             (unsigned long long)value->scalar.u);
+    case KP_VALUE_STRING:
+        return PyUnicode_FromString(value->text);
+    case KP_VALUE_TUPLE:
+        return Py_BuildValue("(NN)", PyLong_FromVoidPtr(value->handle),
+                             identify_all(value->items, value->count));
+    default:
+        return Py_BuildValue("(iiN)", value->kind, value->type, PyLong_FromVoidPtr(value->handle));
+    }
+}
+
+static PyObject *identify_all(const KpValue *values, uint32_t count)
+{
+    PyObject *tuple = PyTuple_New(count);
+    for (uint32_t index = 0; tuple && index < count; index++) {
+        PyObject *item = identify(&values[index]);
+        if (!item || PyTuple_SetItem(tuple, index, item) < 0)
+            Py_CLEAR(tuple);
+    }
+    return tuple;
+}
+
+/* The dict in which a STATIC node runs. An unbound name is left for Python to miss, or to skip. */
+static PyObject *gather_names(Host *host, const KpDefinition *scope, const KpNode *node,
+                              const KpValue *locals, KpError *error)
+{
+    const KpStatic *expression = node->handle;
+    PyObject *names = PyDict_New();
+    for (Py_ssize_t index = 0; names && index < PyList_Size(expression->outer_names); index++) {
+        PyObject *name = PyList_GetItem(expression->outer_names, index);
+        const char *text = PyUnicode_AsUTF8AndSize(name, NULL);
+        KpValue value;
+        if (!text || !lookup(&host->callbacks, scope, text, &value, error) ||
+            (value.handle && PyDict_SetItem(names, name, value.handle) < 0))
+            Py_CLEAR(names);
+    }
+    for (uint32_t index = 0; names && index < node->items.count; index++) {
+        PyObject *local = kp_convert_value(host->state, &locals[index]);
+        if (!local || PyDict_SetItemString(names, node->items.at[index].text, local) < 0)
+            Py_CLEAR(names);
+        Py_XDECREF(local);
+    }
+    return names;
+}
+
+static bool evaluate(KpHost *callbacks, const KpDefinition *scope, const KpNode *node,
+                     const KpValue *locals, KpValue *value, KpError *error)
+{
+    Host *host = (Host *)callbacks;
+    const KpStatic *expression = node->handle;
+    if (expression->exception)
+        return blame(host, "static()", Py_NewRef(expression->exception), error);
+    PyObject *question =
+        make_question(ASK_STATIC, expression, identify_all(locals, node->items.count));
+    PyObject *answer = NULL, *names = NULL;
+    if (question)
+        answer = expression->result ? Py_NewRef(expression->result) : recall(host, question);
+    if (question && !answer && (names = gather_names(host, scope, node, locals, error))) {
+        answer = kp_run_static(expression, names);
+        Py_DECREF(names);
+        if (!answer) {
+            Py_DECREF(question);
+            return blame(host, "static()", kp_take_exception(), error);
+        }
+    }
+    return reply(host, question, answer, value, error);
+}
+
+/* The names that `scope` sees, less those of Python's built-ins that kernels lack. */
+static PyObject *visible_names(Host *host, const KpDecorated *scope)
+{
+    PyObject *names = PyDict_Keys(scope->globals), *name, *object;
+    for (Py_ssize_t at = 0; names && PyDict_Next(scope->cells, &at, &name, &object);)
+        if (PyList_Append(names, name) < 0)
+            Py_CLEAR(names);
+    for (Py_ssize_t at = 0; names && PyDict_Next(scope->builtins, &at, &name, &object);)
+        if ((kp_builtin_from_python(host->state, object) || PyBool_Check(object) ||
+             kp_type_from_python(host->state, object)) &&
+            PyList_Append(names, name) < 0)
+            Py_CLEAR(names);
+    return names;
+}
+
+static const char *suggest(KpHost *callbacks, const KpDefinition *scope, const KpValue *object,
+                           const char *name)
+{
+    Host *host = (Host *)callbacks;
+    if (object && !object->handle)
+        return NULL;
+    PyObject *names = object ? PyObject_Dir(object->handle) : visible_names(host, scope->handle);
+    KpSuggestion suggestion = {.typed = name};
+    for (Py_ssize_t index = 0; names && index < PyList_Size(names); index++) {
+        const char *candidate = PyUnicode_AsUTF8AndSize(PyList_GetItem(names, index), NULL);
+        if (candidate)
+            kp_suggest(&suggestion, candidate);
+        else
+            PyErr_Clear();
+    }
+    size_t size_bytes = suggestion.best ? strlen(suggestion.best) + 1 : 0;
+    char *best = size_bytes ? kp_arena_try_alloc(&host->arena, size_bytes) : NULL;
+    if (best)
+        memcpy(best, suggestion.best, size_bytes);
+    Py_XDECREF(names);
+    PyErr_Clear(); /* the error that wanted a suggestion matters more */
+    return best;
+}
+
+/* Adds what it reads to `answers`. */
+static KpProgram *lower_with(KpKernel *kernel, const KpOptions *options, PyObject *answers)
+{
+    Host host = {{lookup, attribute, evaluate, suggest},
+                 .state = kp_state_of((PyObject *)kernel),
+                 .answers = answers};
+    KpError error = {0};
+    KpProgram *program =
+        kp_lower_kernel(&host.callbacks, &kernel->decorated.definition, options, &error);
+    if (!program) {
+        kp_raise_error(host.state, &error);
+        if (host.cause)
+            kp_set_cause(host.cause);
+    }
+    Py_XDECREF(host.cause);
+    kp_error_clear(&error);
+    kp_arena_free(&host.arena);
+    return program;
+}
+
+KpProgram *kp_lower(KpKernel *kernel, const KpOptions *options)
+{
+    /* Works on a copy, so that a failure fixes nothing. Answers are only ever added, so a change in
+     * their number means that another thread got in first; its answers then stand. */
+    for (;;) {
+        Py_ssize_t known = PyDict_Size(kernel->answers);
+        PyObject *answers = PyDict_Copy(kernel->answers);
+        KpProgram *program = answers ? lower_with(kernel, options, answers) : NULL;
+        bool overtaken = program && PyDict_Size(kernel->answers) != known;
+        if (program && (overtaken || PyDict_Update(kernel->answers, answers) < 0)) {
+            kp_program_free(program);
+            program = NULL;
+        }
+        Py_XDECREF(answers);
+        if (!overtaken)
+            return program;
+    }
+}

@@ -1,0 +1,13 @@
+/* Lowering a kernel, with Python answering its questions. */
+#ifndef KP_PYEXT_HOST_H
+#define KP_PYEXT_HOST_H
+
+#include "kernel.h"
+
+#include "ir/program.h"
+
+/* The first lowering that succeeds fixes the kernel's view of globals, closures, attributes and
+ * statics, and all later ones see the same. Runs the user's code, so other threads may run too. */
+KpProgram *kp_lower(KpKernel *kernel, const KpOptions *options);
+
+#endif

@@ -1,0 +1,21 @@
+/* kernpkg.Module: a name under which kernels share options. It does not hold its kernels, so one
+ * that is dropped is freed, with its machine code. */
+#ifndef KP_PYEXT_KERNEL_MODULE_H
+#define KP_PYEXT_KERNEL_MODULE_H
+
+#include "state.h"
+
+typedef struct KpModule {
+    PyObject ob_base;
+    PyObject *name;
+    PyObject *overrides; /* a dict, for kp_read_settings */
+} KpModule;
+
+bool kp_init_modules(PyObject *core, KpState *state);
+
+/* Whether a decorator's `module` argument, which may be NULL, asks for a module of its own. */
+bool kp_is_unique(PyObject *module);
+/* The Module that such an argument means, for a function that is decorated as `name`. */
+PyObject *kp_module_for(KpState *state, PyObject *module, PyObject *function, PyObject *name);
+
+#endif

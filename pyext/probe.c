@@ -1,0 +1,180 @@
+#include "probe.h"
+
+#include "build.h"
+#include "errors.h"
+#include "kernel_module.h"
+#include "signature.h"
+
+#include "emit/compile.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* A variant by number or by name; the first if `value` is NULL. */
+static bool read_variant(KpState *state, PyObject *value, KpVariant *variant)
+{
+    int64_t number = 0;
+    if (value && PyUnicode_Check(value)) {
+        while (number < KP_VARIANT_COUNT &&
+               PyUnicode_CompareWithASCIIString(value, kp_variant_names[number]) != 0)
+            number++;
+    } else if (!kp_read_integer(state, value, "variant", &number)) {
+        return false;
+    }
+    *variant = (KpVariant)number;
+    return (number >= 0 && number < KP_VARIANT_COUNT) ||
+           kp_raise(state, KP_EXCEPTION_VALUE, "there is no variant %R", value);
+}
+
+/* The settings of `kernel`, or with NULL the global ones, with `options` laid over them. */
+static bool read_settings(KpState *state, KpKernel *kernel, PyObject *options, KpSettings *settings)
+{
+    PyObject *overrides = kernel ? PyDict_Copy(kernel->overrides) : PyDict_New();
+    bool done =
+        overrides &&
+        (!options || kp_override_options(state, overrides, options, KP_SCOPE_MODULE)) &&
+        kp_read_settings(state, kernel ? ((KpModule *)kernel->decorated.module)->overrides : NULL,
+                         overrides, settings);
+    Py_XDECREF(overrides);
+    return done;
+}
+
+static KpBuild *build_with(KpKernel *kernel, PyObject *options)
+{
+    KpSettings settings = {0};
+    KpBuild *build = read_settings(kp_state_of((PyObject *)kernel), kernel, options, &settings)
+                         ? kp_build_new(kernel, &settings)
+                         : NULL;
+    kp_clear_settings(&settings);
+    return build;
+}
+
+/* Frees `text` and clears `error`, of which one is set. */
+static PyObject *take_text(KpState *state, char *text, KpError *error)
+{
+    PyObject *result = text ? PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "replace")
+                            : kp_raise_error(state, error);
+    free(text);
+    kp_error_clear(error);
+    return result;
+}
+
+static PyObject *list_variant(PyObject *self, PyObject *arguments, PyObject *keywords,
+                              bool as_assembly)
+{
+    const KpSignature signature = {
+        as_assembly ? "_assembly" : "_llvm", 0, {KP_NAME_variant, KP_NAME_options}};
+    KpState *state = kp_state_of(self);
+    PyObject *values[2];
+    KpVariant variant;
+    KpBuild *build;
+    if (!kp_bind_tuple(state, &signature, arguments, keywords, values) ||
+        !read_variant(state, values[0], &variant) ||
+        !(build = build_with((KpKernel *)self, values[1])))
+        return NULL;
+    KpError error = {0};
+    char *text =
+        kp_compile_cpu(build->program, &build->options, &build->cpu->target, variant, NULL, &error);
+    if (text && as_assembly) {
+        char *assembly = kp_code_assembly(&(KpSource){text, build->cpu, &build->options}, &error);
+        free(text);
+        text = assembly;
+    }
+    kp_build_release(build);
+    return take_text(state, text, &error);
+}
+
+static PyObject *probe_llvm(PyObject *self, PyObject *arguments, PyObject *keywords)
+{
+    return list_variant(self, arguments, keywords, false);
+}
+
+static PyObject *probe_assembly(PyObject *self, PyObject *arguments, PyObject *keywords)
+{
+    return list_variant(self, arguments, keywords, true);
+}
+
+static PyObject *describe_use(const KpParameterUse *use)
+{
+    static const char *const sharings[] = {[KP_SHARING_NONE] = "none",
+                                           [KP_SHARING_OWN] = "own",
+                                           [KP_SHARING_REGISTER] = "register",
+                                           [KP_SHARING_BUFFER] = "buffer"};
+    static const char *const reductions[KP_ATOMIC_COMPARE_EXCHANGE + 1] = {
+        [KP_ATOMIC_ADD] = "add", [KP_ATOMIC_MIN] = "min", [KP_ATOMIC_MAX] = "max",
+        [KP_ATOMIC_AND] = "and", [KP_ATOMIC_OR] = "or",   [KP_ATOMIC_XOR] = "xor"};
+    return Py_BuildValue("{sN sN sN sN ss sz}", "read", PyBool_FromLong(use->read), "written",
+                         PyBool_FromLong(use->written), "atomic", PyBool_FromLong(use->atomic),
+                         "own_element", PyBool_FromLong(use->own_element), "sharing",
+                         sharings[use->sharing], "reduction",
+                         use->sharing == KP_SHARING_BUFFER ? reductions[use->reduction] : NULL);
+}
+
+static PyObject *probe_plan(PyObject *self, PyObject *arguments, PyObject *keywords)
+{
+    static const KpSignature signature = {"_plan", 0, {KP_NAME_options}};
+    KpKernel *kernel = (KpKernel *)self;
+    PyObject *options;
+    KpBuild *build;
+    if (!kp_bind_tuple(kp_state_of(self), &signature, arguments, keywords, &options) ||
+        !(build = build_with(kernel, options)))
+        return NULL;
+    const KpPlan *plan = &build->plan;
+    PyObject *uses = PyDict_New();
+    for (unsigned index = 0; uses && index < plan->parameter_count; index++) {
+        PyObject *use = describe_use(&plan->uses[index]);
+        if (!use || PyDict_SetItemString(uses, kernel->names[index], use) < 0)
+            Py_CLEAR(uses);
+        Py_XDECREF(use);
+    }
+    PyObject *result =
+        Py_BuildValue("{sI sI sI sN sN}", "rank", plan->rank, "width", plan->width, "cost",
+                      plan->cost, "has_loops", PyBool_FromLong(plan->has_loops), "uses", uses);
+    kp_build_release(build);
+    return result;
+}
+
+PyMethodDef kp_kernel_probes[] = {
+    {"_llvm", KP_METHOD(probe_llvm), METH_VARARGS | METH_KEYWORDS,
+     "_llvm($self, variant=0, options=None)\n--\n\n"
+     "The LLVM text of the \"dense\", \"strided\" or \"flat\" variant, under further options."},
+    {"_assembly", KP_METHOD(probe_assembly), METH_VARARGS | METH_KEYWORDS,
+     "_assembly($self, variant=0, options=None)\n--\n\nLike _llvm, but the assembly."},
+    {"_plan", KP_METHOD(probe_plan), METH_VARARGS | METH_KEYWORDS,
+     "_plan($self, options=None)\n--\n\nWhat the runtime is told of the kernel, as a dict."},
+    {0},
+};
+
+static PyObject *run_passes(PyObject *module, PyObject *arguments, PyObject *keywords)
+{
+    static char *names[] = {"ir_text", "passes", "variant", "options", NULL};
+    KpState *state = PyModule_GetState(module);
+    const char *ir_text, *passes;
+    PyObject *given_variant = NULL, *options = NULL, *result = NULL;
+    KpVariant variant;
+    KpSettings settings = {0};
+    const KpCpu *cpu;
+    if (PyArg_ParseTupleAndKeywords(arguments, keywords, "ss|OO:_run_passes", names, &ir_text,
+                                    &passes, &given_variant, &options) &&
+        read_variant(state, given_variant, &variant) &&
+        read_settings(state, NULL, options, &settings) && (cpu = kp_find_cpu(state, &settings))) {
+        KpError error = {0};
+        char *text = kp_run_passes(ir_text, passes, &settings.code, &cpu->target, variant, &error);
+        result = take_text(state, text, &error);
+    }
+    kp_clear_settings(&settings);
+    return result;
+}
+
+static PyMethodDef functions[] = {
+    {"_run_passes", KP_METHOD(run_passes), METH_VARARGS | METH_KEYWORDS,
+     "_run_passes(ir_text, passes, variant=0, options=None)\n--\n\n"
+     "Parse IR, run the comma-separated passes on it, and return the result as text."},
+    {0},
+};
+
+bool kp_init_probes(PyObject *module, KpState *state)
+{
+    (void)state;
+    return PyModule_AddFunctions(module, functions) == 0;
+}

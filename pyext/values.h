@@ -1,0 +1,25 @@
+/* Between Python's objects and the values of lang/value.h, and from the exceptions of the user's
+ * code to compile errors. */
+#ifndef KP_PYEXT_VALUES_H
+#define KP_PYEXT_VALUES_H
+
+#include "state.h"
+
+#include "base/arena.h"
+#include "lang/value.h"
+
+/* What `object` means in a kernel. The value borrows `object`, and may point into `arena`. */
+bool kp_convert_object(KpState *state, KpArena *arena, PyObject *object, KpValue *value);
+/* The object for a compile-time value. */
+PyObject *kp_convert_value(KpState *state, const KpValue *value);
+
+/* Clears the pending exception and returns it. One that must not be held back, such as
+ * KeyboardInterrupt, stays pending, and the result is NULL. */
+PyObject *kp_take_exception(void);
+/* As in "KeyError: 'x'". */
+PyObject *kp_summarize_exception(PyObject *exception);
+KpErrorKind kp_kind_of_exception(PyObject *exception);
+/* Makes `cause` the __cause__ of the pending exception. */
+void kp_set_cause(PyObject *cause);
+
+#endif
