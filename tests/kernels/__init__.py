@@ -1,0 +1,1 @@
+"""Decoration, modules, compilation on demand and launching."""
