@@ -37,7 +37,9 @@ static bool read_extent(KpState *state, const KpKernel *kernel, PyObject *dim, P
 bool kp_read_extents(KpState *state, const KpKernel *kernel, PyObject *dim, KpExtents *extents)
 {
     extents->rank = 0;
-    Py_ssize_t rank = !PyLong_CheckExact(dim) && PySequence_Check(dim) ? PySequence_Size(dim) : -1;
+    if (PyLong_CheckExact(dim) || !PySequence_Check(dim))
+        return read_extent(state, kernel, dim, dim, extents);
+    Py_ssize_t rank = PySequence_Size(dim);
     if (rank < 0) {
         PyErr_Clear(); /* a NumPy array of no dimensions has no length, and is an integer */
         return read_extent(state, kernel, dim, dim, extents);

@@ -75,6 +75,14 @@ static bool sort_names(KpDecorated *owner, PyObject *locals, PyObject *names, Kp
     return true;
 }
 
+/* A failure waits, since the expression may lie in a branch that is never compiled. Its traceback
+ * goes, or the kernel would keep every variable of the frames that decorated it. */
+static bool hold_exception(KpDecorated *owner, KpStatic *expression)
+{
+    expression->exception = kp_keep(owner, kp_take_exception());
+    return expression->exception && PyException_SetTraceback(expression->exception, Py_None) == 0;
+}
+
 static bool evaluate_if_bound(KpDecorated *owner, KpStatic *expression)
 {
     PyObject *names = PyDict_New();
@@ -87,9 +95,8 @@ static bool evaluate_if_bound(KpDecorated *owner, KpStatic *expression)
         bound = found;
         Py_XDECREF(found);
     }
-    /* A failure waits, since the expression may lie in a branch that is never compiled. */
     if (done && bound && !(expression->result = kp_keep(owner, kp_run_static(expression, names))))
-        done = (expression->exception = kp_keep(owner, kp_take_exception()));
+        done = hold_exception(owner, expression);
     Py_XDECREF(names);
     return done;
 }
@@ -103,7 +110,7 @@ bool kp_read_static(KpDecorated *owner, PyObject *locals, PyObject *tree, KpNode
     PyObject *compiled = kp_keep(owner, kp_call_python("kernpkg._introspection", "compile_static",
                                                        "(OO)", owner->function, tree));
     if (!compiled)
-        return (expression->exception = kp_keep(owner, kp_take_exception()));
+        return hold_exception(owner, expression);
     return PyArg_ParseTuple(compiled, "OO", &expression->code, &names) &&
            sort_names(owner, locals, names, node) &&
            (node->items.count > 0 || evaluate_if_bound(owner, expression));

@@ -91,6 +91,8 @@ def test_dropped_kernel_is_freed_at_once():
     @kp.kernel
     def k(out: kp.array[int]):
         out[0] = 7
+        if kp.static(False):
+            out[0] = kp.static(1 // 0)
 
     assert value_of(k) == 7
     kept = weakref.ref(k)
