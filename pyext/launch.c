@@ -42,8 +42,9 @@ static bool run(KpState *state, const KpLaunch *launch, KpCode *code, unsigned m
 {
     KpError warning = {0}, error = {0};
     PyThreadState *thread = PyEval_SaveThread();
-    bool done = kp_launch_run(launch, code, max_threads,
-                              &(KpHost){is_interrupted, write_output, thread}, &warning, &error);
+    bool done =
+        kp_launch_run(launch, code, max_threads,
+                      &(KpLaunchHost){is_interrupted, write_output, thread}, &warning, &error);
     PyEval_RestoreThread(thread);
     if (done && !warning.kind)
         return true;

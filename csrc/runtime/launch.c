@@ -129,8 +129,8 @@ static void run_timed(KpRunner *caller, KpCode *code, unsigned limit)
                               memory_order_relaxed);
 }
 
-bool kp_launch_run(const KpLaunch *launch, KpCode *code, unsigned max_threads, const KpHost *host,
-                   KpError *warning, KpError *error)
+bool kp_launch_run(const KpLaunch *launch, KpCode *code, unsigned max_threads,
+                   const KpLaunchHost *host, KpError *warning, KpError *error)
 {
     if (launch->thread_count == 0)
         return true;

@@ -10,11 +10,11 @@
 /* The way back to the host during a run. Called only on the thread that called kp_launch_run, with
  * no lock of ours held, so either may launch again. When one asks to stop, the host keeps its
  * exception, neither is called again, and the run fails with KP_ERROR_HOST. */
-typedef struct KpHost {
+typedef struct KpLaunchHost {
     bool (*interrupted)(void *context); /* about every 50 ms of a long launch; true stops it */
     bool (*write)(void *context, const char *text, size_t length); /* whole prints; false stops */
     void *context;
-} KpHost;
+} KpLaunchHost;
 
 /* Borrows all that it points to. */
 typedef struct KpLaunch {
@@ -37,7 +37,7 @@ bool kp_launch_prepare(KpLaunch *launch, const int64_t *extents, unsigned rank, 
 /* Runs `code`, which is launch->variant, on at most `max_threads` (0 for all), and returns when all
  * have finished. Changes neither `launch` nor its block. `warning` starts zeroed; its kind is set
  * when an access was skipped, even if the run then fails, and the caller clears it. */
-bool kp_launch_run(const KpLaunch *launch, KpCode *code, unsigned max_threads, const KpHost *host,
-                   KpError *warning, KpError *error);
+bool kp_launch_run(const KpLaunch *launch, KpCode *code, unsigned max_threads,
+                   const KpLaunchHost *host, KpError *warning, KpError *error);
 
 #endif

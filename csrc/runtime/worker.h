@@ -13,7 +13,7 @@
 typedef struct KpRun {
     const KpLaunch *launch;
     KpEntry *entry;
-    const KpHost *host;
+    const KpLaunchHost *host;
     KpError *warning, *error; /* each belongs to the thread that first sets the flag below */
     KpOutput output;
     atomic_bool warned, stopped;
