@@ -27,17 +27,25 @@ void kp_text_put(KpText *text, const char *chars)
     kp_text_append(text, chars, strlen(chars));
 }
 
+void kp_text_printf_va(KpText *text, const char *format, va_list arguments)
+{
+    va_list again;
+    va_copy(again, arguments);
+    char *end = reserve(text, 0);
+    size_t room = text->capacity - text->length;
+    size_t length = (size_t)vsnprintf(end, room, format, arguments);
+    if (length >= room)
+        vsnprintf(reserve(text, length), length + 1, format, again);
+    va_end(again);
+    text->length += length;
+}
+
 void kp_text_printf(KpText *text, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    size_t length = (size_t)vsnprintf(NULL, 0, format, arguments);
+    kp_text_printf_va(text, format, arguments);
     va_end(arguments);
-    char *end = reserve(text, length);
-    va_start(arguments, format);
-    vsnprintf(end, length + 1, format, arguments);
-    va_end(arguments);
-    text->length += length;
 }
 
 enum { LONGEST_NAME = 63 };

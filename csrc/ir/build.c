@@ -244,12 +244,42 @@ KpRef kp_bitcast(KpBuilder *b, KpType scalar, KpRef value)
     return convert(b, KP_BITCAST, scalar, value);
 }
 
+KpRef kp_same_bits(KpBuilder *b, KpRef x, KpRef y)
+{
+    KpType type = kp_type_of(b, x);
+    if (kp_is_float(type))
+        type = kp_scalar_bytes(type) == 4 ? KP_U32 : KP_U64;
+    return kp_op(b, KP_EQ, kp_bitcast(b, type, x), kp_bitcast(b, type, y));
+}
+
 KpRef kp_splat(KpBuilder *b, KpRef value)
 {
     KpType type = kp_type_of(b, value);
     if (kp_is_vector(type))
         return value;
     return kp_build(b, (KpInst){.op = KP_SPLAT, .type = kp_vector_of(type), KP_ARGS(value)});
+}
+
+KpRef kp_extract(KpBuilder *b, KpRef value, KpRef lane)
+{
+    KpType type = kp_type_of(b, value);
+    if (!kp_is_vector(type))
+        return value;
+    return kp_build(b,
+                    (KpInst){.op = KP_EXTRACT, .type = kp_scalar_of(type), KP_ARGS(value, lane)});
+}
+
+KpRef kp_mask_bits(KpBuilder *b, KpRef mask)
+{
+    return kp_build(b, (KpInst){.op = KP_MASK_BITS, .type = KP_U64, KP_ARGS(mask)});
+}
+
+KpRef kp_any(KpBuilder *b, KpRef mask)
+{
+    const KpInst *inst = kp_built(b, mask);
+    if (!kp_is_vector(inst->type) || inst->op == KP_CONST || inst->op == KP_SPLAT)
+        return kp_extract(b, mask, kp_int(b, KP_I32, 0));
+    return kp_cast(b, KP_BOOL, kp_mask_bits(b, mask));
 }
 
 KpRef kp_field(KpBuilder *b, KpOp op, KpRef array, unsigned axis)
@@ -259,4 +289,21 @@ KpRef kp_field(KpBuilder *b, KpOp op, KpRef array, unsigned axis)
                   : op == KP_LENGTH  ? KP_I32
                                      : KP_I64;
     return kp_build(b, (KpInst){.op = op, .type = type, .immediate = axis, KP_ARGS(array)});
+}
+
+KpRef kp_field_at(KpBuilder *b, KpRef array, unsigned index)
+{
+    unsigned rank = kp_rank_of(kp_type_of(b, array));
+    if (index < KP_FIELD_SHAPE)
+        return kp_field(b, index == KP_FIELD_DATA ? KP_DATA : KP_RELAXED, array, 0);
+    unsigned axis = index - KP_FIELD_SHAPE;
+    return kp_field(b, axis < rank ? KP_EXTENT : KP_STRIDE, array,
+                    axis < rank ? axis : axis - rank);
+}
+
+KpRef kp_array(KpBuilder *b, KpType type, const KpRef *fields)
+{
+    return kp_build(
+        b,
+        (KpInst){.op = KP_ARRAY, .type = type, .args = fields, .arg_count = kp_field_count(type)});
 }

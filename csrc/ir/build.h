@@ -75,11 +75,21 @@ KpRef kp_op_int(KpBuilder *b, KpOp op, KpRef value, int64_t operand);
 /* A vector stays a vector. */
 KpRef kp_cast(KpBuilder *b, KpType scalar, KpRef value);
 KpRef kp_bitcast(KpBuilder *b, KpType scalar, KpRef value);
+/* Equality as a compare-and-exchange sees it: a NaN equals itself, and -0 is not 0. */
+KpRef kp_same_bits(KpBuilder *b, KpRef x, KpRef y);
 KpRef kp_splat(KpBuilder *b, KpRef value);
+/* A scalar is its own value in every lane. */
+KpRef kp_extract(KpBuilder *b, KpRef value, KpRef lane);
+KpRef kp_mask_bits(KpBuilder *b, KpRef mask);
+/* Whether a bool, or any lane of a mask, is true. */
+KpRef kp_any(KpBuilder *b, KpRef mask);
 /* EXTENT, LENGTH, STRIDE, DATA or RELAXED. */
 KpRef kp_field(KpBuilder *b, KpOp op, KpRef array, unsigned axis);
-/* Returns the call: see kp_result. */
-KpRef kp_call(KpBuilder *b, uint32_t index, const KpFunction *callee, const KpRef *args);
+/* Field `index` in the order of an ARRAY's operands. */
+KpRef kp_field_at(KpBuilder *b, KpRef array, unsigned index);
+KpRef kp_array(KpBuilder *b, KpType type, const KpRef *fields);
+/* Returns the results. */
+KpRef *kp_call(KpBuilder *b, uint32_t index, const KpFunction *callee, const KpRef *args);
 
 /* kp_if_open, the first region, kp_if_else (optional), the second, kp_if_close. */
 typedef struct KpBranch {

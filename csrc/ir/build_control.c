@@ -32,13 +32,17 @@ static KpRef place_control(KpBuilder *b, KpInst inst, const KpFunction *owner, c
     return ref;
 }
 
-KpRef kp_call(KpBuilder *b, uint32_t index, const KpFunction *callee, const KpRef *args)
+KpRef *kp_call(KpBuilder *b, uint32_t index, const KpFunction *callee, const KpRef *args)
 {
     KpInst call = {.op = KP_CALL, .span = b->span, .immediate = index, .args = args};
     call.arg_count = callee->body.params.count;
     b->function->traits |= callee->traits;
     b->epoch += (callee->traits & KP_WRITES) != 0;
-    return place_control(b, call, callee, &callee->body.yields);
+    KpRef ref = place_control(b, call, callee, &callee->body.yields);
+    KpRef *results = KP_NEW(b->arena, KpRef, callee->body.yields.count);
+    for (uint32_t k = 0; k < callee->body.yields.count; k++)
+        results[k] = kp_result(ref, k);
+    return results;
 }
 
 KpBranch kp_if_open(KpBuilder *b, KpRef condition, uint16_t flags)

@@ -74,6 +74,7 @@ static bool is_nonnegative(const KpFunction *function, KpRef ref, unsigned depth
     case KP_LENGTH:
         return true;
     case KP_PARAM:
+    case KP_ARGUMENT:
         return inst->flags & KP_FLAG_NONNEGATIVE;
     case KP_MAX:
     case KP_AND:

@@ -65,13 +65,12 @@ extern const KpOpInfo kp_ops[KP_OP_COUNT];
     X(REGISTER,    "register")    /* atomic: KP_SHARING_REGISTER */                              \
     X(BUFFER,      "buffer")      /* atomic: KP_SHARING_BUFFER */                                \
     X(ORDERED,     "ordered")     /* atomic, update: acquires and releases */                    \
-    X(DENSE,       "dense")       /* array: laid out as KP_VARIANT_DENSE says */                 \
-    X(NONNEGATIVE, "nonnegative") /* param */                                                    \
+    X(NONNEGATIVE, "nonnegative") /* param, argument */                                          \
     X(FINITE,      "finite")      /* loop: it ends, so it can go if nothing needs it */          \
     X(BRIEF,       "brief")       /* loop: too short to need a poll */                           \
     X(UNLIKELY,    "unlikely")    /* if: its first region is cold */                             \
     X(LIKELY,      "likely")      /* if: its second region is cold */                            \
-    X(NATIVE,      "native")      /* div, rem, shift, cast: the operands suit the hardware's */
+    X(NATIVE,      "native")      /* arithmetic: exactly the hardware's instruction */
 /* clang-format on */
 
 enum {
@@ -167,6 +166,11 @@ enum { KP_FIELD_DATA, KP_FIELD_RELAXED, KP_FIELD_SHAPE, KP_MAX_FIELDS = 2 + 2 * 
 static inline unsigned kp_field_count(KpType array)
 {
     return KP_FIELD_SHAPE + 2 * kp_rank_of(array);
+}
+
+static inline KpType kp_field_type(unsigned index)
+{
+    return index == KP_FIELD_DATA ? KP_POINTER : index == KP_FIELD_RELAXED ? KP_BOOL : KP_I64;
 }
 
 /* Calls visit for each instruction in `region` and the regions inside it, in order. */

@@ -63,7 +63,8 @@ static bool mark_region(Marker *m, const KpRegion *region)
                 needed |= mark_region(m, &inst->regions[arm]);
             }
         } else {
-            needed |= (kp_ops[inst->op].traits & (KP_WRITES | KP_FAULTS | KP_CONTROL)) != 0;
+            needed |= kp_ops[inst->op].traits & (KP_WRITES | KP_FAULTS | KP_CONTROL) ||
+                      inst->flags & KP_FLAG_CHECKED;
         }
         if (!needed)
             continue;

@@ -231,13 +231,10 @@ static KpRefs parse_loop(Parser *p, uint16_t flags)
 static KpRefs parse_call(Parser *p, uint32_t index)
 {
     const KpFunction *callee = index < p->functions.count ? p->functions.items[index] : NULL;
-    KpRefs args = parse_uses(p), results = {0};
+    KpRefs args = parse_uses(p);
     if (!callee || callee->body.params.count != args.count)
         fail(p, "an earlier function, and a value for each of its parameters");
-    KpRef call = kp_call(&p->b, index, callee, args.items);
-    for (uint32_t k = 0; k < callee->body.yields.count; k++)
-        KP_PUSH(p->arena, results, kp_result(call, k));
-    return results;
+    return (KpRefs){kp_call(&p->b, index, callee, args.items), callee->body.yields.count, 0};
 }
 
 static void parse_inst(Parser *p)

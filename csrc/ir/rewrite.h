@@ -19,6 +19,8 @@ struct KpRewriter {
     KpRef *map;          /* from's values to the builder's */
     KpRewriteHook *hook; /* may be NULL */
     void *context;
+    /* Arrays enter and leave regions and calls as their fields, so each access sees an ARRAY. */
+    bool splits_arrays;
 };
 
 KpRewriter kp_rewriter(KpBuilder *b, const KpFunction *from, const KpFunctions *callees,
@@ -34,7 +36,7 @@ void kp_rewrite_region(KpRewriter *r, const KpRegion *region);
 /* One instruction, without asking the hook about it; the hook still sees the regions inside. */
 void kp_copy_inst(KpRewriter *r, KpRef ref);
 /* The body, with `args` for the parameters. Returns the results. */
-KpRef *kp_rewrite_body(KpRewriter *r, const KpRef *args);
+KpRefs kp_rewrite_body(KpRewriter *r, const KpRef *args);
 /* The whole function, into a builder that has just been started. */
 KpFunction *kp_rewrite_function(KpRewriter *r);
 

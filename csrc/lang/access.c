@@ -43,6 +43,18 @@ KpElement kp_element(KpLower *l, KpValue array, const KpValue *indices, uint32_t
     return element;
 }
 
+void kp_check_view(KpLower *l, KpValue value)
+{
+    if (value.kind != KP_VALUE_RUNTIME || kp_built(l->b, value.ref)->op != KP_VIEW)
+        return;
+    KpInst view = *kp_built(l->b, value.ref);
+    uint32_t span = l->b->span;
+    view.flags = KP_FLAG_CHECKED;
+    l->b->span = view.span;
+    kp_build(l->b, view);
+    l->b->span = span;
+}
+
 static KpRef build_access(KpLower *l, KpInst inst, const KpElement *element)
 {
     inst.args = element->args;

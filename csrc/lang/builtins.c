@@ -64,6 +64,47 @@ static KpValue kp_builtin_where(KpLower *l, const KpBuiltinCall *call)
     return kp_unflatten(l, first, &(const KpRef *){refs[0].items});
 }
 
+static KpValue kp_builtin_select(KpLower *l, const KpBuiltinCall *call)
+{
+    kp_refuse(l, KP_ERROR_COMPILE,
+              "%s has been replaced by where(cond, value_if_true, value_if_false)", call->name);
+}
+
+static KpValue kp_builtin_block_dim(KpLower *l, const KpBuiltinCall *call)
+{
+    (void)call;
+    return kp_runtime(l, kp_int(l->b, KP_I32, 1));
+}
+
+static KpValue kp_builtin_lower_bound(KpLower *l, const KpBuiltinCall *call)
+{
+    KpBuilder *b = l->b;
+    if (call->count != 2 && call->count != 4)
+        kp_refuse(l, KP_ERROR_COMPILE,
+                  "%s takes an array and a value, with or without a start and an end between them",
+                  call->name);
+    KpValue index = kp_runtime(l, kp_int(b, KP_I32, 0));
+    KpElement element = kp_element(l, call->arguments[0], &index, 1);
+    KpRef value = kp_coerce(l, call->arguments[call->count - 1], element.type, "the value sought");
+    KpRef first = index.ref, end = kp_field(b, KP_LENGTH, element.args[0], 0);
+    if (call->count == 4) {
+        first = kp_coerce(l, call->arguments[1], KP_I32, "the start");
+        end = kp_coerce(l, call->arguments[2], KP_I32, "the end");
+    }
+    KpRef last = kp_op_int(b, KP_SUB, end, 1);
+    KpBranch any = kp_if_open(b, kp_op(b, KP_LT, first, last), 0);
+    KpLoop loop = kp_loop_open(b, KP_FLAG_FINITE | KP_FLAG_BRIEF);
+    KpRef low = kp_loop_carry(b, &loop, first, 0), high = kp_loop_carry(b, &loop, last, 0);
+    KpRef gap = kp_cast(b, KP_U32, kp_op(b, KP_SUB, high, low));
+    KpRef middle = element.args[1] =
+        kp_op(b, KP_ADD, low, kp_cast(b, KP_I32, kp_op_int(b, KP_SHR, gap, 1)));
+    KpRef is_below = kp_op(b, KP_LT, kp_load(l, element).ref, value);
+    KpRef next[] = {kp_op(b, KP_SELECT, is_below, kp_op_int(b, KP_ADD, middle, 1), low),
+                    kp_op(b, KP_SELECT, is_below, high, middle)};
+    kp_loop_close(b, &loop, kp_op(b, KP_LT, next[0], next[1]), next, next);
+    return kp_runtime(l, kp_if_end(b, &any, next[0], first));
+}
+
 static KpValue kp_builtin_cast(KpLower *l, const KpBuiltinCall *call)
 {
     KpValue value = kp_settle(l, call->arguments[0]), target = call->arguments[1];

@@ -84,11 +84,8 @@ static KpValue call_function(KpLower *l, const KpDefinition *definition, const K
     }
     const KpLowered *lowered = kp_lower_function(l, definition);
     const KpFunction *callee = l->unit->program->functions.items[lowered->index];
-    KpRef call = kp_call(l->b, lowered->index, callee, args);
-    KpRef *results = KP_NEW(l->arena, KpRef, callee->body.yields.count);
-    for (uint32_t k = 0; k < callee->body.yields.count; k++)
-        results[k] = kp_result(call, k);
-    return kp_unflatten(l, lowered->result, &(const KpRef *){results});
+    const KpRef *results = kp_call(l->b, lowered->index, callee, args);
+    return kp_unflatten(l, lowered->result, &results);
 }
 
 static KpValue construct(KpLower *l, KpType type, const KpValue *arguments, uint32_t count)

@@ -42,12 +42,10 @@ static KpValue zero_like(KpLower *l, KpValue form)
     kp_flatten(l, form, &refs);
     for (uint32_t k = 0; k < refs.count; k++) {
         KpType type = kp_type_of(l->b, refs.items[k]);
-        KpRef fields[KP_MAX_FIELDS] = {kp_int(l->b, KP_POINTER, 0), kp_bool(l->b, false)};
-        for (unsigned field = KP_FIELD_SHAPE; field < KP_MAX_FIELDS; field++)
-            fields[field] = kp_int(l->b, KP_I64, 0);
-        KpInst empty = {.op = KP_ARRAY, .type = type, .args = fields};
-        empty.arg_count = kp_field_count(type);
-        refs.items[k] = kp_rank_of(type) ? kp_build(l->b, empty) : kp_int(l->b, type, 0);
+        KpRef fields[KP_MAX_FIELDS];
+        for (unsigned field = 0; kp_rank_of(type) && field < KP_MAX_FIELDS; field++)
+            fields[field] = kp_int(l->b, kp_field_type(field), 0);
+        refs.items[k] = kp_rank_of(type) ? kp_array(l->b, type, fields) : kp_int(l->b, type, 0);
     }
     return kp_unflatten(l, form, &(const KpRef *){refs.items});
 }

@@ -122,6 +122,9 @@ typedef struct KpElement {
 } KpElement;
 
 KpValue kp_subscript(KpLower *l, KpValue base, const KpValue *indices, uint32_t count);
+/* An access through a view becomes one to the whole array. If the value is a view, this has its
+ * index checked here all the same, so that an error names the line that took it. */
+void kp_check_view(KpLower *l, KpValue value);
 KpElement kp_element(KpLower *l, KpValue array, const KpValue *indices, uint32_t count);
 KpValue kp_load(KpLower *l, KpElement element);
 void kp_store(KpLower *l, KpElement element, KpValue value);

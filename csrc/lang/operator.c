@@ -229,6 +229,14 @@ static KpValue lower_comparison(KpLower *l, KpOperator operation, KpValue left, 
     return kp_runtime(l, compare_mixed(l->b, operation, x, y));
 }
 
+static KpRef ensure_divisor(KpBuilder *b, KpRef is_allowed, KpRef divisor)
+{
+    return kp_build(b, (KpInst){.op = KP_ENSURE,
+                                .type = kp_type_of(b, divisor),
+                                .immediate = KP_FAULT_ZERO_DIVISION,
+                                KP_ARGS(is_allowed, divisor)});
+}
+
 /* By squaring. A negative exponent gives the truncated reciprocal, as `/` would. */
 static KpRef integer_power(KpBuilder *b, KpRef base, KpRef exponent)
 {
@@ -236,10 +244,8 @@ static KpRef integer_power(KpBuilder *b, KpRef base, KpRef exponent)
     KpRef one = kp_int(b, type, 1), power = one;
     KpRef is_negative = kp_op_int(b, KP_LT, exponent, 0);
     KpRef vanishes = kp_op(b, KP_AND, is_negative, kp_op(b, KP_NE, kp_op(b, KP_ABS, base), one));
-    kp_build(b, (KpInst){.op = KP_CHECK,
-                         .immediate = KP_FAULT_ZERO_DIVISION,
-                         KP_ARGS(kp_op(b, KP_OR, kp_op(b, KP_NOT, is_negative),
-                                       kp_op_int(b, KP_NE, base, 0)))});
+    KpRef is_defined = kp_op(b, KP_OR, kp_op(b, KP_NOT, is_negative), kp_op_int(b, KP_NE, base, 0));
+    base = ensure_divisor(b, is_defined, base);
     KpRef bits = kp_op(b, KP_SELECT, is_negative, kp_op(b, KP_AND, exponent, one), exponent);
 
     bool is_known = kp_built(b, bits)->op == KP_CONST;
@@ -267,11 +273,7 @@ static KpRef divide(KpBuilder *b, KpOp op, KpRef x, KpRef y)
     KpType type = kp_type_of(b, x);
     if (kp_is_float(type))
         return op == KP_FLOOR_DIV ? kp_op(b, KP_FLOOR, kp_op(b, KP_DIV, x, y)) : kp_op(b, op, x, y);
-    KpInst nonzero = {.op = KP_ENSURE,
-                      .type = type,
-                      .immediate = KP_FAULT_ZERO_DIVISION,
-                      KP_ARGS(kp_op_int(b, KP_NE, y, 0), y)};
-    return kp_op(b, op, x, kp_build(b, nonzero));
+    return kp_op(b, op, x, ensure_divisor(b, kp_op_int(b, KP_NE, y, 0), y));
 }
 
 /* Types narrower than 32 bits shift as 32 bits, so uint8(1) << 9 is 0. */

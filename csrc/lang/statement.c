@@ -7,6 +7,7 @@ static void assign_variable(KpLower *l, const char *name, KpValue value)
 {
     KpValue *variable = &l->variables[kp_find_variable(l, name)];
     KpRef ref;
+    kp_check_view(l, value);
     if (variable->kind != KP_VALUE_RUNTIME || strcmp(name, "_") == 0) {
         *variable = kp_settle(l, value);
     } else if (kp_try_coerce(l, value, variable->type, &ref)) {

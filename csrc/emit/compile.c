@@ -1,0 +1,111 @@
+#include "emit/compile.h"
+
+#include "emit/llvm.h"
+
+#include <string.h>
+
+typedef struct Job {
+    KpCompile c;
+    const KpListener *listener;
+    const char *ir_text, *pass_names;
+    char *output;
+} Job;
+
+static const char *print_ir(const KpCompile *c)
+{
+    KpText text = {.arena = c->arena};
+    kp_print_functions(&text, &c->functions);
+    return text.chars;
+}
+
+/* Verifying costs far less than LLVM does, and bad IR could make that abort the process. */
+static void finish_stage(Job *job, const char *name)
+{
+    if (job->listener)
+        job->listener->after_pass(job->listener->context, name, print_ir(&job->c));
+    kp_verify_functions(job->c.arena, &job->c.functions, name);
+}
+
+static void set_output(Job *job, const char *text)
+{
+    job->output = strdup(text);
+    if (!job->output)
+        kp_fail(job->c.arena, KP_ERROR_MEMORY, NULL, "out of memory while compiling");
+}
+
+static void make_plan(void *context)
+{
+    Job *job = context;
+    for (const KpPass *pass = kp_cpu_passes; !job->c.plan.width; pass++)
+        pass->run(&job->c);
+}
+
+static void compile(void *context)
+{
+    Job *job = context;
+    finish_stage(job, "lower");
+    for (const KpPass *pass = kp_cpu_passes; pass->name; pass++) {
+        pass->run(&job->c);
+        finish_stage(job, pass->name);
+    }
+    set_output(job, kp_emit_llvm(&job->c));
+}
+
+static void run_named_passes(void *context)
+{
+    Job *job = context;
+    job->c.functions = kp_parse_functions(job->c.arena, job->ir_text);
+    finish_stage(job, "parse");
+    for (const char *at = job->pass_names; *(at += strspn(at, ", "));) {
+        const char *name = kp_copy_text(job->c.arena, at, strcspn(at, ", "));
+        const KpPass *pass = kp_cpu_passes;
+        while (pass->name && strcmp(pass->name, name) != 0)
+            pass++;
+        if (!pass->name)
+            kp_fail(job->c.arena, KP_ERROR_VALUE, NULL, "there is no pass `%s`", name);
+        pass->run(&job->c);
+        finish_stage(job, name);
+        at += strlen(name);
+    }
+    set_output(job, print_ir(&job->c));
+}
+
+static bool run(Job *job, void (*stage)(void *), KpError *error)
+{
+    KpArena arena = {0};
+    job->c.arena = &arena;
+    if (job->c.program)
+        job->c.functions = job->c.program->functions;
+    bool succeeded = kp_arena_run(&arena, error, stage, job);
+    kp_arena_free(&arena);
+    job->c.arena = NULL;
+    return succeeded;
+}
+
+bool kp_plan_cpu(const KpProgram *program, const KpOptions *options, const KpTarget *target,
+                 KpPlan *plan, KpError *error)
+{
+    Job job = {.c = {.program = program, .options = options, .target = target}};
+    bool succeeded = run(&job, make_plan, error);
+    *plan = job.c.plan;
+    return succeeded;
+}
+
+char *kp_compile_cpu(const KpProgram *program, const KpOptions *options, const KpTarget *target,
+                     KpVariant variant, const KpListener *listener, KpError *error)
+{
+    Job job = {.c = {.program = program, .options = options, .target = target, .variant = variant},
+               .listener = listener};
+    run(&job, compile, error);
+    return job.output;
+}
+
+char *kp_run_passes(const char *ir_text, const char *passes, const KpOptions *options,
+                    const KpTarget *target, KpVariant variant, KpError *error)
+{
+    Job job = {.c = {.options = options, .target = target, .variant = variant},
+               .ir_text = ir_text,
+               .pass_names = passes};
+    run(&job, run_named_passes, error);
+    return job.output;
+}

@@ -1,0 +1,183 @@
+/* Functions and control flow in LLVM IR: regions become blocks, and what they yield becomes phis.
+ */
+#include "emit/llvm.h"
+
+_Static_assert(offsetof(KpWorker, attention) == 0, "the prologue loads it from the worker's start");
+
+static const char *new_label(KpEmitter *e, const char *role)
+{
+    return kp_format(e->arena, "%s%u", role, e->name_count++);
+}
+
+static void start_block(KpEmitter *e, const char *label)
+{
+    kp_text_printf(&e->body, "%s:\n", label);
+    e->block = label;
+}
+
+static void branch(KpEmitter *e, const char *condition, const char *first, const char *second,
+                   uint16_t flags)
+{
+    const char *odds = flags & KP_FLAG_LIKELY     ? ", !prof !0"
+                       : flags & KP_FLAG_UNLIKELY ? ", !prof !1"
+                                                  : "";
+    kp_llvm_line(e, "br i1 %s, label %%%s, label %%%s%s", condition, first, second, odds);
+}
+
+static void emit_region(KpEmitter *e, const KpRegion *region);
+
+static void emit_if(KpEmitter *e, KpRef ref, const KpInst *inst)
+{
+    const char *blocks[] = {new_label(e, "then"), new_label(e, "else")},
+               *end = new_label(e, "endif");
+    branch(e, kp_llvm_operand(e, inst->args[0]).name, blocks[0], blocks[1], inst->flags);
+    for (int arm = 0; arm < 2; arm++) {
+        start_block(e, blocks[arm]);
+        emit_region(e, &inst->regions[arm]);
+        kp_llvm_line(e, "br label %%%s", end);
+        blocks[arm] = e->block;
+    }
+    start_block(e, end);
+    for (uint32_t k = 0; k < inst->result_count; k++) {
+        KpOperand first = kp_llvm_operand(e, inst->regions[0].yields.items[k]);
+        KpOperand second = kp_llvm_operand(e, inst->regions[1].yields.items[k]);
+        e->names[kp_result(ref, k)] = kp_llvm_value(e, "phi %s [%s, %%%s], [%s, %%%s]", first.type,
+                                                    first.name, blocks[0], second.name, blocks[1]);
+    }
+}
+
+/* The phis come before the values that they take from the latch have names, so it copies them. */
+static void emit_loop(KpEmitter *e, KpRef ref, const KpInst *inst)
+{
+    const KpRegion *body = inst->regions;
+    const char *before = e->block, *head = new_label(e, "loop"), *end = new_label(e, "endloop");
+    kp_llvm_line(e, "br label %%%s", head);
+    start_block(e, head);
+    for (uint32_t k = 0; k < inst->arg_count; k++) {
+        KpOperand start = kp_llvm_operand(e, inst->args[k]);
+        const char *next = e->names[kp_result(ref, k)] =
+            kp_format(e->arena, "%%%s.next%u", head, k);
+        e->names[body->params.items[k]] = kp_llvm_value(e, "phi %s [%s, %%%s], [%s, %%%s.latch]",
+                                                        start.type, start.name, before, next, head);
+    }
+    emit_region(e, body);
+    kp_llvm_line(e, "br label %%%s.latch", head);
+    start_block(e, kp_format(e->arena, "%s.latch", head));
+    for (uint32_t k = 0; k < inst->arg_count; k++) {
+        KpOperand next = kp_llvm_operand(e, body->yields.items[k]);
+        kp_llvm_line(e, "%s = bitcast %s %s to %s", e->names[kp_result(ref, k)], next.type,
+                     next.name, next.type);
+    }
+    branch(e, kp_llvm_operand(e, body->again).name, head, end, 0);
+    start_block(e, end);
+}
+
+static void emit_poll(KpEmitter *e)
+{
+    const char *poll = new_label(e, "poll"), *end = new_label(e, "endpoll");
+    const char *now = kp_llvm_value(e, "load atomic i32, ptr %%attention monotonic, align 4");
+    const char *seen = kp_llvm_value(e, "load i32, ptr %%seen");
+    branch(e, kp_llvm_value(e, "icmp ne i32 %s, %s", now, seen), poll, end, KP_FLAG_UNLIKELY);
+    start_block(e, poll);
+    kp_llvm_call(e, "void", "kp_rt_poll", "cold nounwind", KP_OPERANDS({"ptr", "%worker"}));
+    kp_llvm_line(e, "br label %%%s", end);
+    start_block(e, end);
+}
+
+/* Several results, or one, travel as a struct. */
+static const char *result_type(KpEmitter *e, const KpFunction *function)
+{
+    const KpRefs *results = &function->body.yields;
+    KpText text = {.arena = e->arena};
+    for (uint32_t k = 0; k < results->count; k++)
+        kp_text_printf(&text, "%s%s", k ? ", " : "{",
+                       kp_llvm_type(e, kp_inst(function, results->items[k])->type));
+    kp_text_put(&text, results->count ? "}" : "void");
+    return text.chars;
+}
+
+static void emit_call(KpEmitter *e, KpRef ref, const KpInst *inst)
+{
+    const char *type = result_type(e, e->c->functions.items[inst->immediate]);
+    KpOperand *args = KP_NEW(e->arena, KpOperand, inst->arg_count + 1);
+    args[0] = (KpOperand){"ptr", "%worker"};
+    for (uint32_t k = 0; k < inst->arg_count; k++)
+        args[k + 1] = kp_llvm_operand(e, inst->args[k]);
+    const char *results = kp_llvm_call(e, type, kp_format(e->arena, "function%u", inst->immediate),
+                                       NULL, args, inst->arg_count + 1);
+    for (uint32_t k = 0; k < inst->result_count; k++)
+        e->names[kp_result(ref, k)] = kp_llvm_value(e, "extractvalue %s %s, %u", type, results, k);
+}
+
+static void emit_region(KpEmitter *e, const KpRegion *region)
+{
+    KP_EACH_INST (ref, region) {
+        const KpInst *inst = kp_inst(e->function, ref);
+        if (inst->op == KP_IF)
+            emit_if(e, ref, inst);
+        else if (inst->op == KP_LOOP)
+            emit_loop(e, ref, inst);
+        else if (inst->op == KP_CALL)
+            emit_call(e, ref, inst);
+        else if (inst->op == KP_POLL)
+            emit_poll(e);
+        else
+            e->names[ref] = kp_is_pure(inst->op) ? kp_llvm_pure(e, inst) : kp_llvm_effect(e, inst);
+    }
+}
+
+static void emit_return(KpEmitter *e, const char *type)
+{
+    const KpRefs *results = &e->function->body.yields;
+    const char *all = results->count ? "undef" : "";
+    for (uint32_t k = 0; k < results->count; k++) {
+        KpOperand value = kp_llvm_operand(e, results->items[k]);
+        all =
+            kp_llvm_value(e, "insertvalue %s %s, %s %s, %u", type, all, value.type, value.name, k);
+    }
+    kp_llvm_line(e, "ret %s %s", type, all);
+}
+
+static void emit_function(KpEmitter *e, uint32_t index, KpText *out)
+{
+    const KpFunction *function = e->function = e->c->functions.items[index];
+    const char *type = result_type(e, function);
+    bool is_entry = function == kp_kernel(e->c);
+    e->names = KP_NEW(e->arena, const char *, function->insts.count);
+    e->prologue = e->body = (KpText){.arena = e->arena};
+    e->block = "start";
+    if (is_entry)
+        kp_text_put(out, "\ndefine void @" KP_ENTRY_SYMBOL "(ptr %arguments");
+    else
+        kp_text_printf(out, "\ndefine internal %s @function%u(ptr %%worker", type, index);
+    for (uint32_t k = 0; k < function->body.params.count; k++) {
+        KpRef param = function->body.params.items[k];
+        e->names[param] = kp_format(e->arena, "%%parameter%u", k);
+        kp_text_printf(out, ", %s %s", kp_llvm_operand(e, param).type, e->names[param]);
+    }
+    kp_text_printf(&e->prologue,
+                   "  %%attention = load ptr, ptr %%worker\n  %%seen = getelementptr i8, ptr "
+                   "%%worker, i64 %zu\n",
+                   offsetof(KpWorker, seen));
+    emit_region(e, &function->body);
+    emit_return(e, type);
+    kp_text_printf(out, "%s) #0 {\nstart:\n%s%s}\n", is_entry ? ", ptr %worker" : "",
+                   e->prologue.chars, e->body.chars);
+}
+
+const char *kp_emit_llvm(const KpCompile *c)
+{
+    KpEmitter e = {.c = c, .arena = c->arena, .module.arena = c->arena};
+    KpText functions = {.arena = c->arena};
+    for (uint32_t index = 0; index < c->functions.count; index++)
+        emit_function(&e, index, &functions);
+    unsigned bits = 8 * c->target->vector_bytes;
+    kp_text_printf(&e.module,
+                   "%s\n"
+                   "attributes #0 = { noinline nounwind \"min-legal-vector-width\"=\"%u\" "
+                   "\"prefer-vector-width\"=\"%u\" }\n"
+                   "!0 = !{!\"branch_weights\", i32 2000, i32 1}\n"
+                   "!1 = !{!\"branch_weights\", i32 1, i32 2000}\n",
+                   functions.chars, bits, bits);
+    return e.module.chars;
+}

@@ -1,0 +1,45 @@
+/* From an array and its indices to a bounds test and an address. Any operand may be a vector. */
+#ifndef KP_PASSES_ADDRESS_H
+#define KP_PASSES_ADDRESS_H
+
+#include "ir/build.h"
+
+enum {
+    KP_FLAGS_WRAP = KP_FLAG_WRAP0 | KP_FLAG_WRAP1 | KP_FLAG_WRAP2 | KP_FLAG_WRAP3,
+    KP_MAX_FAULT_DETAILS = 2 + KP_MAX_RANK,
+};
+
+typedef struct KpAccess {
+    KpType element;
+    unsigned rank;
+    unsigned index_count; /* the rank, or 1 for a view */
+    uint16_t flags;
+    bool is_dense; /* as KP_VARIANT_DENSE says, so 32 bits hold any offset */
+    KpRef data, shape[KP_MAX_RANK], strides[KP_MAX_RANK];
+    KpRef indices[KP_MAX_RANK]; /* as the user gave them */
+} KpAccess;
+
+/* base + offsets * scale. Only what differs between lanes goes into `offsets`, which is 0 if
+ * nothing does: a gather is fastest from one pointer and 32-bit offsets. */
+typedef struct KpAddress {
+    KpRef base, offsets;
+    unsigned scale;
+} KpAddress;
+
+/* Of an access or view whose operands are the builder's, with wrap flags where they are needed. */
+KpAccess kp_describe_access(KpBuilder *b, const KpInst *inst, bool is_dense);
+
+/* The index, counted from the start. */
+KpRef kp_wrapped_index(KpBuilder *b, const KpAccess *access, unsigned axis);
+KpRef kp_index_fits(KpBuilder *b, const KpAccess *access, unsigned axis);
+KpRef kp_access_fits(KpBuilder *b, const KpAccess *access);
+/* What KP_FAULT_INDEX reports, for the first index that does not fit. */
+KpInst kp_index_fault(KpBuilder *b, const KpAccess *access, KpOp op, KpFault fault,
+                      KpRef first_arg);
+
+KpAddress kp_address(KpBuilder *b, const KpAccess *access);
+KpRef kp_offset(KpBuilder *b, KpRef pointer, KpRef count, unsigned scale);
+/* The address as one pointer, or one vector of them. */
+KpRef kp_pointer(KpBuilder *b, KpAddress address);
+
+#endif

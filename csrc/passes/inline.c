@@ -1,0 +1,55 @@
+/* inline.c: copy small and single-use functions into their callers.
+ * In:    lowered IR.
+ * Out:   the same, less the functions that nothing calls any more.
+ * Holds: a callee is measured with its own callees already in it, so a deep tree of calls cannot
+ *        grow exponentially. */
+#include "passes/pass.h"
+
+enum {
+    ALWAYS_INLINED_COST = 48,
+    /* How much the copies of a larger function may add. */
+    GROWTH_BUDGET = 600,
+};
+
+static void count_call(void *call_counts, const KpFunction *function, KpRef ref)
+{
+    const KpInst *inst = kp_inst(function, ref);
+    if (inst->op == KP_CALL)
+        ((uint32_t *)call_counts)[inst->immediate]++;
+}
+
+/* Drops the functions that the kernel does not reach. */
+static uint32_t *count_calls(KpArena *arena, KpFunctions *functions)
+{
+    uint32_t *counts = KP_NEW(arena, uint32_t, functions->count);
+    counts[functions->count - 1] = 1;
+    for (uint32_t index = functions->count; index-- > 0;) {
+        if (counts[index])
+            kp_walk(functions->items[index], &functions->items[index]->body, count_call, counts);
+        else
+            functions->items[index] = NULL;
+    }
+    return counts;
+}
+
+static bool inline_call(KpRewriter *r, KpRef ref, const KpInst *inst)
+{
+    const uint32_t *call_counts = r->context;
+    if (inst->op != KP_CALL)
+        return false;
+    const KpFunction *callee = r->callees->items[inst->immediate];
+    uint64_t cost = kp_region_cost(callee, &callee->body);
+    if (cost > ALWAYS_INLINED_COST && cost * (call_counts[inst->immediate] - 1) > GROWTH_BUDGET)
+        return false;
+    KpRewriter inner = kp_rewriter(r->b, callee, r->callees, NULL, NULL);
+    KpRefs results = kp_rewrite_body(&inner, kp_mapped_all(r, inst->args, inst->arg_count));
+    for (uint32_t k = 0; k < results.count; k++)
+        r->map[kp_result(ref, k)] = results.items[k];
+    return true;
+}
+
+void kp_pass_inline(KpCompile *c)
+{
+    kp_rewrite_all(c, inline_call, NULL, count_calls(c->arena, &c->functions));
+    count_calls(c->arena, &c->functions);
+}

@@ -1,0 +1,185 @@
+/* The lanes pass: wrap the kernel in its loop over threads, and widen it.
+ * In:    scalar IR with arrays taken apart.
+ * Out:   the last function is the entry, taking `begin` and `end`; memory is reached by pointers.
+ * Holds: see lanes.h. */
+#include "passes/lanes/lanes.h"
+
+/* The axes of tid(), then the repeats. */
+enum { MAX_AXES = KP_MAX_RANK + 1 };
+
+typedef struct Entry {
+    KpLanesPass pass;
+    KpBuilder *b;
+    const KpFunction *kernel;
+    const KpShape *shapes;
+    unsigned rank;
+    KpRef dims[MAX_AXES]; /* as i64 */
+} Entry;
+
+static KpLanes start_body(Entry *e, const KpShape *shapes, const KpRef *coordinates)
+{
+    KpLanes l = kp_lanes_start(&e->pass, e->b, e->kernel, shapes);
+    for (unsigned axis = 0; axis < e->rank; axis++)
+        l.tids[axis] = kp_cast(e->b, KP_I32, coordinates[axis]);
+    return l;
+}
+
+/* One vector of threads, of which the first `left`, or all, are active. */
+static void build_vector(Entry *e, const KpRef *coordinates, KpRef left)
+{
+    KpBuilder *b = e->b;
+    KpLanes l = start_body(e, e->shapes, coordinates);
+    if (e->pass.width > 1) {
+        l.count = kp_op_int(b, KP_MIN, left, e->pass.width);
+        l.mask = l.count_mask =
+            kp_op(b, KP_LT, kp_lane_index(b, KP_I32), kp_cast(b, KP_I32, l.count));
+    }
+    kp_widen_region(&l, &e->kernel->body);
+}
+
+/* Whole vectors from `coordinates`, for as long as the kernel is steady. Returns how many threads
+ * that was, or 0 if there is no such code. */
+static KpRef build_steady_run(Entry *e, const KpRef *coordinates, KpRef left)
+{
+    KpBuilder *b = e->b;
+    KpSteady steady;
+    KpLanes probe = start_body(e, e->shapes, coordinates);
+    KpRef length = kp_probe_steady(&probe, &steady);
+    if (!length)
+        return 0;
+    length = kp_op_int(b, KP_MAX, kp_op(b, KP_MIN, length, left), 0);
+    length = kp_op_int(b, KP_AND, length, -(int64_t)e->pass.width);
+
+    KpBranch any = kp_if_open(b, kp_cast(b, KP_BOOL, length), 0);
+    KpLoop loop = kp_loop_open(b, KP_FLAG_FINITE);
+    KpRef progress = kp_loop_carry(b, &loop, kp_int(b, KP_I64, 0), 0);
+    KpLanes l = start_body(e, kp_kernel_shapes(&e->pass, &steady), coordinates);
+    l.tids[e->rank - 1] = kp_op(b, KP_ADD, l.tids[e->rank - 1], kp_cast(b, KP_I32, progress));
+    l.steady = &steady;
+    l.progress = progress;
+    kp_widen_region(&l, &e->kernel->body);
+    progress = kp_op_int(b, KP_ADD, progress, e->pass.width);
+    kp_loop_close(b, &loop, kp_op(b, KP_LT, progress, length), &progress, NULL);
+    kp_if_end(b, &any, 0, 0);
+    return length;
+}
+
+/* The threads of one row, from the last of `coordinates` up to `stop`. */
+static void build_row(Entry *e, KpRef *coordinates, KpRef stop)
+{
+    KpBuilder *b = e->b;
+    KpRef *column = &coordinates[e->rank ? e->rank - 1 : 0];
+    KpLoop loop = kp_loop_open(b, KP_FLAG_FINITE);
+    *column = kp_loop_carry(b, &loop, *column, 0);
+    KpRef steady_count = build_steady_run(e, coordinates, kp_op(b, KP_SUB, stop, *column));
+    if (steady_count)
+        *column = kp_op(b, KP_ADD, *column, steady_count);
+    KpRef left = kp_op(b, KP_SUB, stop, *column);
+    KpBranch edge = kp_if_open(b, steady_count ? kp_cast(b, KP_BOOL, left) : kp_bool(b, true), 0);
+    build_vector(e, coordinates, left);
+    kp_if_end(b, &edge, 0, 0);
+    *column = kp_op_int(b, KP_ADD, *column, e->pass.width);
+    kp_loop_close(b, &loop, kp_op(b, KP_LT, kp_int(b, KP_I64, e->pass.width), left), column, NULL);
+}
+
+/* Adds `amount` to the last of `count` digits, carrying by division. The first is not reduced. */
+static void add_by_division(Entry *e, KpRef *digits, unsigned count, KpRef amount)
+{
+    KpBuilder *b = e->b;
+    for (unsigned axis = count; axis-- > 0;) {
+        KpRef sum = digits[axis]
+                        ? kp_op(b, KP_ADD, kp_cast(b, kp_type_of(b, amount), digits[axis]), amount)
+                        : amount;
+        KpRef dim = kp_cast(b, kp_type_of(b, amount), e->dims[axis]);
+        digits[axis] = axis ? kp_op(b, KP_REM, sum, dim) : sum;
+        amount = kp_op(b, KP_DIV, sum, dim);
+    }
+}
+
+/* Adds `steps`, digits that are already reduced, so that no carry is more than one. */
+static void add_digits(Entry *e, KpRef *digits, unsigned count, const KpRef *steps)
+{
+    KpBuilder *b = e->b;
+    KpRef carries = kp_bool(b, false);
+    for (unsigned axis = count; axis-- > 0;) {
+        KpType type = kp_type_of(b, digits[axis]);
+        KpRef sum = kp_op(b, KP_ADD, digits[axis],
+                          kp_op(b, KP_ADD, steps[axis], kp_cast(b, type, carries)));
+        KpRef dim = kp_cast(b, type, e->dims[axis]);
+        carries = kp_op(b, KP_LE, dim, sum);
+        digits[axis] = axis ? kp_op(b, KP_SELECT, carries, kp_op(b, KP_SUB, sum, dim), sum) : sum;
+    }
+}
+
+static void build_rows(Entry *e, KpRef begin, KpRef end)
+{
+    KpBuilder *b = e->b;
+    KpRef next[MAX_AXES + 1] = {0}, *coordinates = next + 1, steps[MAX_AXES];
+    if (e->rank <= 1) {
+        build_row(e, &begin, end);
+        return;
+    }
+    unsigned last = e->rank - 1;
+    add_by_division(e, coordinates, e->rank, begin);
+    KpRef total = kp_op(b, KP_SUB, end, begin);
+    KpLoop loop = kp_loop_open(b, KP_FLAG_FINITE);
+    KpRef left = kp_loop_carry(b, &loop, total, 0);
+    for (unsigned axis = 0; axis < e->rank; axis++) {
+        coordinates[axis] = kp_loop_carry(b, &loop, coordinates[axis], 0);
+        steps[axis] = kp_int(b, KP_I64, axis == last - 1);
+    }
+    KpRef taken = kp_op(b, KP_MIN, left, kp_op(b, KP_SUB, e->dims[last], coordinates[last]));
+    build_row(e, coordinates, kp_op(b, KP_ADD, coordinates[last], taken));
+    next[0] = kp_op(b, KP_SUB, left, taken);
+    coordinates[last] = kp_int(b, KP_I64, 0);
+    add_digits(e, coordinates, last, steps);
+    kp_loop_close(b, &loop, kp_cast(b, KP_BOOL, next[0]), next, NULL);
+}
+
+/* Each lane keeps its own coordinates, and moves on by `width` threads without dividing. */
+static void build_flat(Entry *e, KpRef begin, KpRef end)
+{
+    KpBuilder *b = e->b;
+    unsigned count = e->rank + 1, width = e->pass.width;
+    KpRef next[MAX_AXES + 1] = {0}, *coordinates = next + 1, steps[MAX_AXES] = {0};
+    add_by_division(e, coordinates, count, begin);
+    add_by_division(e, coordinates, count,
+                    width > 1 ? kp_lane_index(b, KP_U32) : kp_int(b, KP_U32, 0));
+    add_by_division(e, steps, count, kp_int(b, KP_U32, width));
+    KpRef total = kp_op(b, KP_SUB, end, begin);
+    KpLoop loop = kp_loop_open(b, KP_FLAG_FINITE);
+    KpRef left = kp_loop_carry(b, &loop, total, 0);
+    for (unsigned axis = 0; axis < count; axis++)
+        coordinates[axis] = kp_loop_carry(b, &loop, coordinates[axis], 0);
+    build_vector(e, coordinates, left);
+    next[0] = kp_op_int(b, KP_SUB, left, width);
+    add_digits(e, coordinates, count, steps);
+    kp_loop_close(b, &loop, kp_op(b, KP_LT, kp_int(b, KP_I64, 0), next[0]), next, NULL);
+}
+
+void kp_pass_lanes(KpCompile *c)
+{
+    KpBuilder b;
+    Entry e = {.pass = {.c = c, .width = c->plan.width},
+               .b = &b,
+               .kernel = kp_kernel(c),
+               .rank = c->plan.rank};
+    if (!c->plan.width || e.kernel->body.params.count)
+        kp_fail(c->arena, KP_ERROR_INTERNAL, NULL,
+                "the lanes pass needs `plan` and `arrays` first");
+    kp_builder_start(&b, c->arena, c->program, e.kernel->name);
+    KpRef begin = kp_param(&b, KP_I64), end = kp_param(&b, KP_I64);
+    for (unsigned axis = 0; axis <= e.rank; axis++) {
+        size_t offset = axis < e.rank ? offsetof(KpGrid, dims) + axis * sizeof(int64_t)
+                                      : offsetof(KpGrid, repeats);
+        e.dims[axis] = kp_argument(&b, KP_I64, offset, KP_FLAG_NONNEGATIVE);
+    }
+    e.shapes = kp_kernel_shapes(&e.pass, NULL);
+    if (c->variant == KP_VARIANT_FLAT && e.rank)
+        build_flat(&e, begin, end);
+    else
+        build_rows(&e, begin, end);
+    kp_flush_accumulators(&e.pass, &b);
+    KP_PUSH(c->arena, e.pass.output, kp_builder_finish(&b, NULL, 0));
+    c->functions = e.pass.output;
+}

@@ -1,0 +1,136 @@
+/* The lanes pass runs `width` threads of a launch in the lanes of explicit vectors, as ISPC does
+ * (Pharr and Mark, 2012). Its files share this.
+ *
+ * Code runs only while some lane is active, so uniform work needs no mask. A lane that is not
+ * active holds garbage, and never faults or stores. Width 1 is the same with every value uniform.
+ */
+#ifndef KP_PASSES_LANES_LANES_H
+#define KP_PASSES_LANES_LANES_H
+
+#include "passes/address.h"
+#include "passes/lanes/shape.h"
+#include "passes/pass.h"
+
+/* A function, for one set of shapes of its arguments. */
+typedef struct KpVersion {
+    const KpFunction *from;
+    const KpShape *shapes; /* by value */
+    bool is_built;
+    uint32_t index; /* then, among the pass's output */
+} KpVersion;
+
+/* Where an atomic's updates collect until the entry ends. */
+typedef struct KpAccumulator {
+    KpRef atomic; /* in the scalar kernel */
+    KpRef slot, pointer;
+} KpAccumulator;
+
+typedef struct KpLanesPass {
+    KpCompile *c;
+    unsigned width;
+    KP_LIST(KpVersion *) versions;
+    KP_LIST(KpAccumulator) accumulators;
+    KpFunctions output;
+} KpLanesPass;
+
+/* What is known throughout a run of the launch's last axis; see steady.c. Both are by value. */
+typedef struct KpSteady {
+    KpGuess *values;   /* at the run's first thread; `base` is 0 for a value that is not settled */
+    KpGuess *pointers; /* likewise for an access that is in range throughout; strides in elements */
+} KpSteady;
+
+typedef struct KpLaneValue {
+    KpGuess guess; /* unless it is varying */
+    KpRef vector;  /* if it is not, made on demand */
+} KpLaneValue;
+
+/* The widening of one function body. */
+typedef struct KpLanes {
+    KpLanesPass *pass;
+    KpBuilder *b;
+    const KpFunction *from;
+    const KpShape *shapes;
+    const bool *live;
+    const uint32_t *use_counts;
+    KpLaneValue *values;
+    KpRef mask;              /* 0 when every lane is known to be active */
+    KpRef count;             /* an i64: lanes from here on are never active */
+    KpRef count_mask;        /* the mask of all the lanes before that, or 0 if not known */
+    KpRef tids[KP_MAX_RANK]; /* lane 0's if the shape is not varying */
+    const KpSteady *steady;  /* or NULL */
+    KpRef progress;          /* with `steady`, an i64: how far into the run lane 0 is */
+} KpLanes;
+
+/* uniform.c. `steady` may be NULL. */
+const KpShape *kp_kernel_shapes(KpLanesPass *pass, const KpSteady *steady);
+KpVersion *kp_version_for(KpLanesPass *pass, const KpInst *call, const KpShape *shapes);
+/* The shape with which a value crosses the edge of a region or function. */
+KpShape kp_passed_shape(KpShape shape);
+
+/* widen.c */
+KpLanes kp_lanes_start(KpLanesPass *pass, KpBuilder *b, const KpFunction *from,
+                       const KpShape *shapes);
+void kp_widen_region(KpLanes *l, const KpRegion *region);
+KpGuess kp_guess(KpLanes *l, KpRef ref);
+/* A scalar if the value is uniform, else its vector. */
+KpRef kp_widened(KpLanes *l, KpRef ref);
+/* Records a result, which is a scalar unless its shape is varying. */
+void kp_set_value(KpLanes *l, KpRef ref, KpRef value);
+KpRef kp_lane_index(KpBuilder *b, KpType type);
+
+/* control.c */
+void kp_widen_if(KpLanes *l, KpRef ref);
+void kp_widen_loop(KpLanes *l, KpRef ref);
+void kp_widen_call(KpLanes *l, KpRef ref);
+
+/* mask.c */
+/* The active lanes in which `condition` holds. */
+KpRef kp_active_where(KpLanes *l, KpRef condition);
+KpRef kp_all_active(KpLanes *l);
+/* `value` in the active lanes and `otherwise` in the rest. */
+KpRef kp_where_active(KpLanes *l, KpRef value, KpRef otherwise);
+KpRef kp_first_lane(KpLanes *l, KpRef mask);
+KpRef kp_last_active_lane(KpLanes *l);
+/* Opens a cold branch for when `ok` is false in an active lane, and gives the first such lane. */
+KpBranch kp_failure_open(KpLanes *l, KpRef ok, KpRef *lane);
+/* Calls build for each active lane in order. If `type` is not void, gathers what it returns.
+ * `is_hot` spends code on the case where all lanes are active. */
+typedef KpRef KpPerLane(KpLanes *l, KpRef lane, const void *context);
+KpRef kp_each_lane(KpLanes *l, KpType type, bool is_hot, KpPerLane *build, const void *context);
+
+/* memory.c */
+/* With the operands of `inst` as they are in lane 0. */
+KpAccess kp_first_lane_access(KpLanes *l, const KpInst *inst);
+/* Checks the active lanes' indices, if `inst` asks for that. */
+KpAddress kp_checked_address(KpLanes *l, const KpInst *inst);
+KpRef kp_lane_pointer(KpBuilder *b, KpAddress address, KpRef lane);
+
+/* The case in which the lanes of an access reach neighbouring elements, or all the same one. */
+typedef struct KpAdjacent {
+    KpRef holds;   /* at run time; 0 if it never will */
+    KpRef pointer; /* lane 0's */
+    int stride;    /* 1, -1 or 0 elements */
+    bool is_whole; /* inactive lanes are in range too */
+} KpAdjacent;
+
+/* The axis along which the lanes move by one element, if there is such a pattern; `stride` is 0 if
+ * they do not move at all. */
+bool kp_lane_axis(const KpLanes *l, const KpInst *inst, unsigned *axis, int *stride);
+KpAdjacent kp_find_adjacent(KpLanes *l, KpRef ref, bool writes);
+KpRef kp_read_adjacent(KpLanes *l, KpAdjacent adjacent, KpType element);
+void kp_write_adjacent(KpLanes *l, KpAdjacent adjacent, KpRef value);
+KpRef kp_read(KpBuilder *b, KpType type, KpRef pointer, KpRef mask);
+void kp_write(KpBuilder *b, KpRef pointer, KpRef value, KpRef mask);
+KpRef kp_swap_lanes(KpBuilder *b, KpRef vector, unsigned bits);
+void kp_widen_load(KpLanes *l, KpRef ref);
+void kp_widen_store(KpLanes *l, KpRef ref);
+
+/* atomic.c */
+void kp_widen_atomic(KpLanes *l, KpRef ref);
+void kp_flush_accumulators(KpLanesPass *pass, KpBuilder *b);
+
+/* steady.c. `l` has its tids, and no body yet. Returns for how many threads all that `steady` says
+ * holds, or 0 if the kernel has nothing to gain. */
+KpRef kp_probe_steady(KpLanes *l, KpSteady *steady);
+
+#endif

@@ -1,0 +1,299 @@
+/* Widening loads and stores. Where the lanes may reach neighbouring elements, one scalar test shows
+ * both that they do and that all are in range. Any other access checks each lane, then gathers or
+ * scatters; that is also the cold path of the first kind, and the only one that reports errors. */
+#include "passes/lanes/lanes.h"
+
+/* A bool lies in memory as a byte. */
+static KpType stored_type(KpType type)
+{
+    return kp_is_bool(type) ? KP_U8 | (type & KP_TYPE_VECTOR) : type;
+}
+
+KpRef kp_read(KpBuilder *b, KpType type, KpRef pointer, KpRef mask)
+{
+    KpRef args[] = {pointer, mask};
+    KpInst read = {
+        .op = KP_READ, .type = stored_type(type), .args = args, .arg_count = mask ? 2 : 1};
+    return kp_cast(b, type, kp_build(b, read));
+}
+
+void kp_write(KpBuilder *b, KpRef pointer, KpRef value, KpRef mask)
+{
+    KpRef args[] = {pointer, kp_cast(b, stored_type(kp_type_of(b, value)), value), mask};
+    kp_build(b, (KpInst){.op = KP_WRITE, .args = args, .arg_count = mask ? 3 : 2});
+}
+
+KpRef kp_swap_lanes(KpBuilder *b, KpRef vector, unsigned bits)
+{
+    return kp_build(b, (KpInst){.op = KP_SWAP_LANES,
+                                .type = kp_type_of(b, vector),
+                                .immediate = bits,
+                                KP_ARGS(vector)});
+}
+
+static KpRef first_lane_of(KpLanes *l, KpRef ref)
+{
+    return kp_guess(l, ref).base;
+}
+
+static KpAccess describe(KpLanes *l, const KpInst *inst, KpRef (*operand)(KpLanes *, KpRef))
+{
+    const KpInst *array = kp_inst(l->from, inst->args[0]);
+    unsigned rank = kp_rank_of(array->type);
+    KpAccess access = {.element = kp_scalar_of(array->type),
+                       .rank = rank,
+                       .index_count = rank,
+                       .flags = inst->flags,
+                       .is_dense = l->pass->c->variant == KP_VARIANT_DENSE,
+                       .data = operand(l, array->args[KP_FIELD_DATA])};
+    for (unsigned axis = 0; axis < rank; axis++) {
+        access.shape[axis] = operand(l, array->args[KP_FIELD_SHAPE + axis]);
+        access.strides[axis] = operand(l, array->args[KP_FIELD_SHAPE + rank + axis]);
+        access.indices[axis] = operand(l, inst->args[1 + axis]);
+    }
+    return access;
+}
+
+KpAccess kp_first_lane_access(KpLanes *l, const KpInst *inst)
+{
+    return describe(l, inst, first_lane_of);
+}
+
+KpAddress kp_checked_address(KpLanes *l, const KpInst *inst)
+{
+    KpBuilder *b = l->b;
+    KpAccess access = describe(l, inst, kp_widened);
+    if (inst->flags & KP_FLAG_CHECKED) {
+        KpRef lane;
+        KpBranch failure = kp_failure_open(l, kp_access_fits(b, &access), &lane);
+        KpAccess failed = access;
+        for (unsigned axis = 0; axis < access.rank; axis++) {
+            failed.shape[axis] = kp_extract(b, access.shape[axis], lane);
+            failed.indices[axis] = kp_extract(b, access.indices[axis], lane);
+        }
+        kp_build(b, kp_index_fault(b, &failed, KP_FAULT, KP_FAULT_INDEX, 0));
+        kp_if_end(b, &failure, 0, 0);
+    }
+    return kp_address(b, &access);
+}
+
+KpRef kp_lane_pointer(KpBuilder *b, KpAddress address, KpRef lane)
+{
+    address.base = kp_extract(b, address.base, lane);
+    address.offsets = address.offsets ? kp_extract(b, address.offsets, lane) : 0;
+    return kp_pointer(b, address);
+}
+
+bool kp_lane_axis(const KpLanes *l, const KpInst *inst, unsigned *axis, int *stride)
+{
+    unsigned rank = kp_rank_of(kp_inst(l->from, inst->args[0])->type);
+    *axis = rank - 1;
+    *stride = 0;
+    for (unsigned k = 0; k < rank; k++) {
+        KpShape index = l->shapes[inst->args[1 + k]];
+        if (index.kind == KP_VARYING || (index.stride && *stride))
+            return false;
+        if (index.stride) {
+            *axis = k;
+            *stride = index.stride;
+        }
+    }
+    /* Only where strides are free can another axis be the contiguous one, as in Fortran order. */
+    return l->shapes[inst->args[0]].kind == KP_UNIFORM && *stride >= -1 && *stride <= 1 &&
+           (*axis == rank - 1 || l->pass->c->variant != KP_VARIANT_DENSE);
+}
+
+static bool can_mask(const KpLanes *l, KpType element)
+{
+    unsigned smallest = l->pass->c->target->masked_bytes;
+    return smallest && kp_scalar_bytes(element) >= smallest;
+}
+
+/* Whether `span` elements from lane 0's are in range, along `axis`. What does not change within a
+ * row is folded into one limit, which the builder hoists. */
+static KpRef span_fits(KpBuilder *b, const KpAccess *access, unsigned axis, int stride, KpRef span)
+{
+    KpRef usable = kp_op_int(b, KP_EQ, access->strides[axis], kp_scalar_bytes(access->element));
+    for (unsigned other = 0; other < access->rank; other++)
+        if (other != axis)
+            usable = kp_op(b, KP_AND, usable, kp_index_fits(b, access, other));
+    KpRef limit = access->shape[axis], first = access->indices[axis];
+    bool is_narrow = kp_type_of(b, first) == KP_I32;
+    if (is_narrow && !access->is_dense)
+        limit = kp_op_int(b, KP_MIN, limit, (int64_t)INT32_MAX + 1);
+    limit = kp_op(b, KP_SELECT, access->is_dense && access->rank == 1 ? kp_bool(b, true) : usable,
+                  kp_cast(b, KP_U64, limit), kp_int(b, KP_U64, 0));
+    first = kp_cast(b, KP_U64, is_narrow ? kp_cast(b, KP_U32, first) : first);
+    KpRef last_step = kp_op_int(b, KP_SUB, kp_cast(b, KP_U64, span), 1);
+    if (stride < 0)
+        return kp_op(b, KP_AND, kp_op(b, KP_LT, first, limit), kp_op(b, KP_LE, last_step, first));
+    KpRef fits = kp_op(b, KP_LT, kp_op(b, KP_ADD, first, last_step), limit);
+    return is_narrow ? fits : kp_op(b, KP_AND, fits, kp_op(b, KP_LT, first, limit));
+}
+
+KpAdjacent kp_find_adjacent(KpLanes *l, KpRef ref, bool writes)
+{
+    KpBuilder *b = l->b;
+    const KpInst *inst = kp_inst(l->from, ref);
+    KpType element = kp_scalar_of(kp_inst(l->from, inst->args[0])->type);
+    KpAdjacent adjacent = {.is_whole = !l->mask || !can_mask(l, element)};
+    unsigned axis;
+    if (l->steady && l->steady->pointers[ref].base) {
+        KpGuess start = l->steady->pointers[ref];
+        KpRef moved = kp_op_int(b, KP_MUL, l->progress, start.stride);
+        adjacent = (KpAdjacent){kp_bool(b, true),
+                                kp_offset(b, start.base, moved, kp_scalar_bytes(element)),
+                                start.stride, true};
+    } else if (kp_lane_axis(l, inst, &axis, &adjacent.stride)) {
+        KpAccess access = kp_first_lane_access(l, inst);
+        KpRef run = 0, span = adjacent.is_whole ? kp_int(b, KP_I64, l->pass->width) : l->count;
+        for (unsigned k = 0; k < access.rank; k++)
+            run = kp_shorter_run(b, run, kp_guess(l, inst->args[1 + k]).run);
+        if (!run && !adjacent.stride)
+            return adjacent; /* uniform, so the general path is already scalar */
+        if (adjacent.stride)
+            access.flags &= ~(KP_FLAG_WRAP0 << axis);
+        adjacent.holds = adjacent.stride ? span_fits(b, &access, axis, adjacent.stride, span)
+                                         : kp_access_fits(b, &access);
+        if (run)
+            adjacent.holds = kp_op(b, KP_AND, adjacent.holds, kp_op(b, KP_LE, l->count, run));
+        adjacent.pointer = kp_address(b, &access).base;
+    }
+    if (adjacent.holds && adjacent.stride && writes && !can_mask(l, element))
+        adjacent.holds = kp_op(b, KP_AND, adjacent.holds, kp_all_active(l));
+    return adjacent;
+}
+
+static KpRef in_memory_order(KpLanes *l, KpAdjacent adjacent, KpRef vector)
+{
+    return vector && adjacent.stride < 0 ? kp_swap_lanes(l->b, vector, l->pass->width - 1) : vector;
+}
+
+static KpRef lowest_pointer(KpLanes *l, KpAdjacent adjacent, KpType element)
+{
+    int64_t back = adjacent.stride < 0 ? 1 - (int64_t)l->pass->width : 0;
+    return kp_offset(l->b, adjacent.pointer, kp_int(l->b, KP_I64, back), kp_scalar_bytes(element));
+}
+
+KpRef kp_read_adjacent(KpLanes *l, KpAdjacent adjacent, KpType element)
+{
+    if (!adjacent.stride)
+        return kp_read(l->b, element, adjacent.pointer, 0);
+    /* The widest mask that is safe changes least often. */
+    KpRef mask = adjacent.is_whole ? 0 : l->count_mask ? l->count_mask : l->mask;
+    KpRef value = kp_read(l->b, kp_vector_of(element), lowest_pointer(l, adjacent, element),
+                          in_memory_order(l, adjacent, mask));
+    return in_memory_order(l, adjacent, value);
+}
+
+void kp_write_adjacent(KpLanes *l, KpAdjacent adjacent, KpRef value)
+{
+    KpBuilder *b = l->b;
+    KpType element = kp_type_of(b, value);
+    if (!adjacent.stride) {
+        kp_write(b, adjacent.pointer, kp_extract(b, value, kp_last_active_lane(l)), 0);
+        return;
+    }
+    KpRef pointer = lowest_pointer(l, adjacent, element);
+    value = in_memory_order(l, adjacent, kp_splat(b, value));
+    /* Some CPUs take ten times as long over a masked store. */
+    KpBranch full = kp_if_open(b, can_mask(l, element) ? kp_all_active(l) : kp_bool(b, true), 0);
+    kp_write(b, pointer, value, 0);
+    kp_if_else(b, &full);
+    kp_write(b, pointer, value, in_memory_order(l, adjacent, l->mask));
+    kp_if_end(b, &full, 0, 0);
+}
+
+typedef struct Transfer {
+    KpAddress address;
+    KpType element;
+    KpRef value; /* to be stored */
+} Transfer;
+
+static KpRef transfer_lane(KpLanes *l, KpRef lane, const void *context)
+{
+    const Transfer *transfer = context;
+    KpRef pointer = kp_lane_pointer(l->b, transfer->address, lane);
+    if (!transfer->value)
+        return kp_read(l->b, transfer->element, pointer, 0);
+    kp_write(l->b, pointer, kp_extract(l->b, transfer->value, lane), 0);
+    return 0;
+}
+
+/* Inactive lanes copy an active one, so that the reads need no branches. */
+static KpRef harmless(KpLanes *l, KpRef part)
+{
+    if (!part || !kp_is_vector(kp_type_of(l->b, part)))
+        return part;
+    return kp_where_active(l, part, kp_extract(l->b, part, kp_first_lane(l, l->mask)));
+}
+
+static KpRef gather(KpLanes *l, const KpInst *inst, bool is_hot)
+{
+    KpBuilder *b = l->b;
+    Transfer transfer = {kp_checked_address(l, inst), inst->type, 0};
+    KpRef pointers = kp_pointer(b, transfer.address);
+    if (!kp_is_vector(kp_type_of(b, pointers)))
+        return kp_read(b, inst->type, pointers, 0);
+    if (l->pass->c->target->has_gather && kp_scalar_bytes(inst->type) >= 4)
+        return kp_read(b, kp_vector_of(inst->type), pointers, l->mask);
+    if (!is_hot)
+        return kp_each_lane(l, inst->type, false, transfer_lane, &transfer);
+    transfer.address.base = harmless(l, transfer.address.base);
+    transfer.address.offsets = harmless(l, transfer.address.offsets);
+    return kp_read(b, kp_vector_of(inst->type), kp_pointer(b, transfer.address), 0);
+}
+
+static void scatter(KpLanes *l, const KpInst *inst, KpRef value, bool is_hot)
+{
+    KpBuilder *b = l->b;
+    Transfer transfer = {kp_checked_address(l, inst), kp_type_of(b, value), value};
+    KpRef pointers = kp_pointer(b, transfer.address);
+    if (!kp_is_vector(kp_type_of(b, pointers)))
+        kp_write_adjacent(l, (KpAdjacent){.pointer = pointers}, value);
+    else if (l->pass->c->target->has_scatter && kp_scalar_bytes(transfer.element) >= 4)
+        kp_write(b, pointers, kp_splat(b, value), l->mask);
+    else
+        kp_each_lane(l, KP_VOID, is_hot, transfer_lane, &transfer);
+}
+
+/* With free strides, the general path may well be the usual one. */
+static uint16_t adjacent_odds(const KpLanes *l)
+{
+    return l->pass->c->variant == KP_VARIANT_DENSE ? KP_FLAG_LIKELY : 0;
+}
+
+void kp_widen_load(KpLanes *l, KpRef ref)
+{
+    KpBuilder *b = l->b;
+    const KpInst *inst = kp_inst(l->from, ref);
+    KpAdjacent adjacent = kp_find_adjacent(l, ref, false);
+    KpRef value;
+    if (!adjacent.holds) {
+        value = gather(l, inst, true);
+    } else if (kp_is_int(b, adjacent.holds, true)) {
+        value = kp_read_adjacent(l, adjacent, inst->type);
+    } else {
+        KpBranch branch = kp_if_open(b, adjacent.holds, adjacent_odds(l));
+        value = kp_splat(b, kp_read_adjacent(l, adjacent, inst->type));
+        kp_if_else(b, &branch);
+        value = kp_if_end(b, &branch, value, kp_splat(b, gather(l, inst, !branch.flags)));
+    }
+    kp_set_value(l, ref, value);
+}
+
+void kp_widen_store(KpLanes *l, KpRef ref)
+{
+    const KpInst *inst = kp_inst(l->from, ref);
+    KpRef value = kp_widened(l, inst->args[inst->arg_count - 1]);
+    KpAdjacent adjacent = kp_find_adjacent(l, ref, true);
+    if (!adjacent.holds) {
+        scatter(l, inst, value, true);
+        return;
+    }
+    KpBranch branch = kp_if_open(l->b, adjacent.holds, adjacent_odds(l));
+    kp_write_adjacent(l, adjacent, value);
+    kp_if_else(l->b, &branch);
+    scatter(l, inst, value, !branch.flags);
+    kp_if_end(l->b, &branch, 0, 0);
+}

@@ -1,0 +1,105 @@
+/* Steady runs. Away from the edges of its arrays a kernel is regular: no clamp bites, no index
+ * wraps or is out of range, and each test of the thread's index goes the same way. The probe built
+ * here works out, once, how long that lasts, so that the entry can run that stretch with plain
+ * vector loads and stores and no tests at all. */
+#include "passes/effects.h"
+#include "passes/lanes/lanes.h"
+
+/* A second copy of the body pays only while memory accesses are much of its cost. */
+enum { MAX_COST = 1500, MAX_COST_PER_ACCESS = 60 };
+
+typedef struct Probe {
+    KpLanes *l;
+    KpSteady *steady;
+    const bool *fixed;
+    KpRef run;
+    unsigned access_count;
+} Probe;
+
+/* Computes `ref` at the run's first thread. From here on it counts as exactly linear. */
+static void settle(Probe *p, KpRef ref)
+{
+    KpLanes *l = p->l;
+    const KpInst *inst = kp_inst(l->from, ref);
+    if (kp_guess(l, ref).base)
+        return;
+    KpGuess operands[3], *guess = &l->values[ref].guess;
+    for (uint32_t k = 0; k < inst->arg_count; k++) {
+        settle(p, inst->args[k]);
+        operands[k] = kp_guess(l, inst->args[k]);
+    }
+    if (inst->op == KP_TID)
+        *guess = (KpGuess){.base = l->tids[inst->immediate], .stride = l->shapes[ref].stride};
+    else
+        *guess = kp_guess_op(l->b, inst, l->shapes[ref], operands);
+    p->run = kp_shorter_run(l->b, p->run, guess->run);
+    guess->run = 0;
+    if (l->shapes[ref].kind == KP_NEARLY_LINEAR)
+        p->steady->values[ref] = *guess;
+}
+
+static void probe_access(Probe *p, KpRef ref, const KpInst *inst)
+{
+    KpLanes *l = p->l;
+    KpBuilder *b = l->b;
+    const KpInst *array = kp_inst(l->from, inst->args[0]);
+    unsigned axis, rank = kp_rank_of(array->type);
+    int stride;
+    bool has_shortcut = inst->op != KP_ATOMIC || inst->flags & (KP_FLAG_REGISTER | KP_FLAG_BUFFER);
+    if (!has_shortcut || !kp_lane_axis(l, inst, &axis, &stride))
+        return;
+    for (unsigned k = 0; k <= rank; k++)
+        if (!p->fixed[inst->args[k]])
+            return;
+    for (uint32_t k = 0; k < array->arg_count; k++)
+        settle(p, array->args[k]);
+    for (unsigned k = 1; k <= rank; k++)
+        settle(p, inst->args[k]);
+
+    /* A negative index counts from the end, and so also runs until the end. */
+    KpAccess access = kp_first_lane_access(l, inst);
+    KpRef index = kp_cast(b, KP_I64, kp_wrapped_index(b, &access, axis));
+    KpRef room = stride > 0   ? kp_op(b, KP_SUB, access.shape[axis], index)
+                 : stride < 0 ? kp_op_int(b, KP_ADD, index, 1)
+                              : kp_int(b, KP_I64, INT64_MAX);
+    room = kp_op(b, KP_SELECT, kp_access_fits(b, &access), room, kp_int(b, KP_I64, 0));
+    p->run = kp_shorter_run(b, p->run, room);
+    p->steady->pointers[ref] = (KpGuess){.base = kp_address(b, &access).base, .stride = stride};
+    p->access_count += stride != 0;
+}
+
+static void visit_access(void *context, const KpFunction *function, KpRef ref)
+{
+    Probe *p = context;
+    if (p->l->live[ref] && kp_is_access(kp_inst(function, ref)->op))
+        probe_access(p, ref, kp_inst(function, ref));
+}
+
+/* A comparison is settled only if its operands are, so that `i % n == 0` cannot end every run. */
+static void visit_comparison(void *context, const KpFunction *function, KpRef ref)
+{
+    Probe *p = context;
+    const KpInst *inst = kp_inst(function, ref);
+    const KpShape *shapes = p->l->shapes;
+    bool settles = p->l->live[ref] && p->fixed[ref] && shapes[ref].kind == KP_NEARLY_LINEAR &&
+                   kp_ops[inst->op].operands == KP_OPERANDS_COMPARE;
+    for (uint32_t k = 0; settles && k < inst->arg_count; k++)
+        settles =
+            shapes[inst->args[k]].kind != KP_NEARLY_LINEAR || p->steady->values[inst->args[k]].base;
+    if (settles)
+        settle(p, ref);
+}
+
+KpRef kp_probe_steady(KpLanes *l, KpSteady *steady)
+{
+    const KpCompile *c = l->pass->c;
+    if (c->variant != KP_VARIANT_DENSE || l->pass->width == 1 || c->plan.has_loops ||
+        c->plan.cost > MAX_COST)
+        return 0;
+    steady->values = KP_NEW(c->arena, KpGuess, l->from->insts.count);
+    steady->pointers = KP_NEW(c->arena, KpGuess, l->from->insts.count);
+    Probe p = {.l = l, .steady = steady, .fixed = kp_find_fixed(c->arena, l->from, true)};
+    kp_walk(l->from, &l->from->body, visit_access, &p);
+    kp_walk(l->from, &l->from->body, visit_comparison, &p);
+    return c->plan.cost <= p.access_count * MAX_COST_PER_ACCESS ? p.run : 0;
+}

@@ -1,0 +1,160 @@
+/* lazy_where.c: run what only one arm of a `where` needs only when that arm is chosen, so that
+ * where(i > 0, a[i - 1], 0.0) does not fault.
+ * In:    IR with calls inlined.
+ * Out:   no WHERE: each is an `if` that holds its arms' instructions, or a select.
+ * Holds: nothing that reads memory moves past a write. Such a load stays, unable to fault, and
+ *        leaves its check in the arm. */
+#include "passes/address.h"
+#include "passes/pass.h"
+
+enum { MAX_ARM_DEPTH = 64 };
+
+/* One arm of one WHERE, as 2 * ref + side. Arms form a tree, whose root is "always". */
+typedef uint32_t Arm;
+enum { ALWAYS, UNUSED };
+
+typedef struct Note {
+    Arm needed_by;  /* the innermost arm that holds all its uses; then, the one it lies in */
+    uint32_t epoch; /* how many writes come before it */
+    uint8_t depth;  /* of a WHERE, in the tree */
+    bool is_moved, leaves_check;
+    KpRefs members[2]; /* of a WHERE's arms, last first */
+} Note;
+
+typedef struct Sinker {
+    KpRewriter *r;
+    Note *notes;
+    uint32_t epoch;
+    uint8_t traits;
+} Sinker;
+
+static void add_traits(void *context, const KpFunction *function, KpRef ref)
+{
+    Sinker *s = context;
+    const KpInst *inst = kp_inst(function, ref);
+    s->traits |= inst->op == KP_CALL ? s->r->callees->items[inst->immediate]->traits
+                                     : kp_ops[inst->op].traits;
+}
+
+static uint8_t traits_of(Sinker *s, KpRef ref)
+{
+    const KpInst *inst = kp_inst(s->r->from, ref);
+    s->traits = 0;
+    add_traits(s, s->r->from, ref);
+    for (unsigned k = 0; k < kp_region_count(inst); k++)
+        kp_walk(s->r->from, &inst->regions[k], add_traits, s);
+    return s->traits;
+}
+
+static void number_write(void *context, const KpFunction *function, KpRef ref)
+{
+    Sinker *s = context;
+    s->notes[ref].epoch = s->epoch;
+    if (kp_inst(function, ref)->op != KP_IF)
+        s->epoch += (traits_of(s, ref) & KP_WRITES) != 0;
+}
+
+static unsigned depth_of(const Sinker *s, Arm arm)
+{
+    return arm == ALWAYS ? 0 : s->notes[arm / 2].depth + 1U;
+}
+
+static void need(Sinker *s, KpRef ref, Arm arm)
+{
+    const KpInst *inst = kp_inst(s->r->from, ref);
+    Arm *known = &s->notes[inst->op == KP_RESULT ? ref - 1 - inst->immediate : ref].needed_by;
+    while (*known != UNUSED && *known != arm) {
+        Arm *deeper = depth_of(s, arm) > depth_of(s, *known) ? &arm : known;
+        *deeper = s->notes[*deeper / 2].needed_by;
+    }
+    *known = arm;
+}
+
+/* Moves `ref` into the arm that needs it, if that lies before `end` and it may go there. */
+static Arm settle(Sinker *s, KpRef ref, Arm outer, KpRef end)
+{
+    Note *note = &s->notes[ref];
+    Arm arm = note->needed_by;
+    if (arm == UNUSED || arm == ALWAYS || arm / 2 > end || depth_of(s, arm) > MAX_ARM_DEPTH)
+        return outer;
+    uint8_t traits = traits_of(s, ref);
+    bool is_stale = traits & KP_READS && note->epoch != s->notes[arm / 2].epoch;
+    note->leaves_check = is_stale && kp_inst(s->r->from, ref)->op == KP_LOAD;
+    note->is_moved = !is_stale && !(traits & KP_WRITES);
+    if (note->is_moved || note->leaves_check)
+        KP_PUSH(s->r->b->arena, s->notes[arm / 2].members[arm % 2], ref);
+    if (note->is_moved)
+        note->epoch = s->notes[arm / 2].epoch;
+    return note->is_moved ? arm : outer;
+}
+
+/* `region` belongs to instruction `end`, which lies in `outer`. */
+static void assign_arms(Sinker *s, const KpRegion *region, Arm outer, KpRef end)
+{
+    need(s, region->again, outer);
+    for (uint32_t k = 0; k < region->yields.count; k++)
+        need(s, region->yields.items[k], outer);
+    for (uint32_t at = region->insts.count; at-- > 0;) {
+        KpRef ref = region->insts.items[at];
+        const KpInst *inst = kp_inst(s->r->from, ref);
+        if (!s->r->live[ref])
+            continue;
+        Arm arm = s->notes[ref].needed_by = settle(s, ref, outer, end);
+        s->notes[ref].depth = (uint8_t)depth_of(s, arm);
+        for (uint32_t k = 0; k < inst->arg_count; k++)
+            need(s, inst->args[k], inst->op == KP_WHERE && k ? 2 * ref + k - 1 : arm);
+        for (unsigned k = 0; k < kp_region_count(inst); k++)
+            assign_arms(s, &inst->regions[k], arm, ref);
+    }
+}
+
+static void prepare(KpRewriter *r)
+{
+    Sinker s = {.r = r, .notes = KP_NEW(r->b->arena, Note, r->from->insts.count)};
+    for (KpRef ref = 0; ref < r->from->insts.count; ref++)
+        s.notes[ref].needed_by = UNUSED;
+    kp_walk(r->from, &r->from->body, number_write, &s);
+    assign_arms(&s, &r->from->body, ALWAYS, r->from->insts.count);
+    r->context = s.notes;
+}
+
+static void build_where(KpRewriter *r, KpRef ref, const KpInst *inst)
+{
+    const Note *notes = r->context;
+    KpBranch branch = kp_if_open(r->b, kp_mapped(r, inst->args[0]), 0);
+    KpRef values[2];
+    for (int side = 0; side < 2; side++) {
+        if (side)
+            kp_if_else(r->b, &branch);
+        for (uint32_t at = notes[ref].members[side].count; at-- > 0;) {
+            KpRef member = notes[ref].members[side].items[at], earlier = r->map[member];
+            if (kp_inst(r->from, member)->op == KP_WHERE)
+                build_where(r, member, kp_inst(r->from, member));
+            else
+                kp_copy_inst(r, member);
+            if (notes[member].leaves_check)
+                r->map[member] = earlier;
+        }
+        values[side] = kp_mapped(r, inst->args[1 + side]);
+    }
+    r->map[ref] = kp_if_end(r->b, &branch, values[0], values[1]);
+}
+
+static bool rewrite(KpRewriter *r, KpRef ref, const KpInst *inst)
+{
+    const Note *note = (const Note *)r->context + ref;
+    if (note->leaves_check) {
+        KpInst load = kp_mapped_inst(r, inst);
+        KpAccess access = kp_describe_access(r->b, &load, false);
+        KpBranch fits = kp_if_open(r->b, kp_access_fits(r->b, &access), 0);
+        r->map[ref] = kp_if_end(r->b, &fits, kp_build(r->b, load), kp_int(r->b, inst->type, 0));
+    } else if (inst->op == KP_WHERE && !note->is_moved) {
+        build_where(r, ref, inst);
+    }
+    return note->leaves_check || note->is_moved || inst->op == KP_WHERE;
+}
+
+void kp_pass_lazy_where(KpCompile *c)
+{
+    kp_rewrite_all(c, rewrite, prepare, NULL);
+}

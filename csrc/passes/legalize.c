@@ -1,0 +1,148 @@
+/* legalize.c: spell out the ops whose edge cases the hardware leaves undefined, or that it lacks.
+ * In:    IR in lanes.
+ * Out:   no FLOOR_DIV; each division, shift and cast to an integer is +native, which means that it
+ *        is defined for all the operands that its result is taken for. */
+#include "passes/pass.h"
+
+#include <math.h>
+
+static KpRef native(KpBuilder *b, KpOp op, KpRef x, KpRef y)
+{
+    return kp_build_inferred(b, (KpInst){.op = op, .flags = KP_FLAG_NATIVE, KP_ARGS(x, y)});
+}
+
+static KpRef native_cast(KpBuilder *b, KpType scalar, KpRef value)
+{
+    KpType type = scalar | (kp_type_of(b, value) & KP_TYPE_VECTOR);
+    return kp_build(b,
+                    (KpInst){.op = KP_CAST, .type = type, .flags = KP_FLAG_NATIVE, KP_ARGS(value)});
+}
+
+/* See kp_scalar_cast. */
+static KpRef truncate(KpBuilder *b, KpType to, KpRef value)
+{
+    KpType from = kp_type_of(b, value),
+           via = to == KP_U32 || kp_scalar_bytes(to) == 8 ? KP_I64 : KP_I32;
+    KpRef limit = kp_float(b, from, via == KP_I64 ? 0x1p63 : 0x1p31);
+    KpRef fits = kp_op(b, KP_LT, kp_op(b, KP_ABS, value), limit);
+    KpRef result = kp_cast(b, to,
+                           kp_op(b, KP_SELECT, fits, native_cast(b, via, value),
+                                 kp_const(b, via, kp_scalar_lowest(via))));
+    if (to != KP_U64)
+        return result;
+    KpRef is_high = kp_op(b, KP_AND, kp_op(b, KP_LE, limit, value),
+                          kp_op(b, KP_LT, value, kp_float(b, from, 0x1p64)));
+    return kp_op(b, KP_SELECT, is_high, native_cast(b, KP_U64, value), result);
+}
+
+/* Lanes of u32 by one scalar: Granlund and Montgomery (1994), figure 4.1. */
+static KpRef divide_by_multiplier(KpBuilder *b, KpRef x, KpRef divisor)
+{
+    divisor = kp_op_int(b, KP_MAX, divisor, 1);
+    KpRef zeros = kp_op(b, KP_LEADING_ZEROS, kp_op_int(b, KP_SUB, divisor, 1));
+    KpRef bits = kp_op(b, KP_SUB, kp_int(b, KP_U32, 32), zeros), wide = kp_cast(b, KP_U64, divisor);
+    KpRef half = kp_int(b, KP_U64, 32);
+    KpRef excess =
+        kp_op(b, KP_SUB, native(b, KP_SHL, kp_int(b, KP_U64, 1), kp_cast(b, KP_U64, bits)), wide);
+    KpRef multiplier =
+        kp_op_int(b, KP_ADD, native(b, KP_DIV, native(b, KP_SHL, excess, half), wide), 1);
+    /* Widened as a vector, so that LLVM sees a 32 by 32 bit product. */
+    multiplier = kp_cast(b, KP_U64, kp_splat(b, kp_cast(b, KP_U32, multiplier)));
+    KpRef product = kp_op(b, KP_MUL, kp_cast(b, KP_U64, x), multiplier);
+    KpRef high = kp_cast(b, KP_U32, native(b, KP_SHR, product, half));
+    KpRef first_shift = kp_op_int(b, KP_MIN, bits, 1);
+    KpRef sum = kp_op(b, KP_ADD, high, native(b, KP_SHR, kp_op(b, KP_SUB, x, high), first_shift));
+    return native(b, KP_SHR, sum, kp_op(b, KP_SUB, bits, first_shift));
+}
+
+/* No CPU divides vectors of integers. */
+static KpRef divide_lanes(KpBuilder *b, KpRef x, KpRef y)
+{
+    KpType type = kp_scalar_of(kp_type_of(b, x)), word = type == KP_U32 ? KP_U32 : KP_I32;
+    const KpInst *divisor = kp_built(b, y);
+    if (divisor->op !=
+        KP_SPLAT) { /* a double holds the quotient of 32-bit numbers closely enough */
+        y = kp_op(b, KP_SELECT, kp_op_int(b, KP_EQ, y, 0), kp_int(b, type, 1), y);
+        KpRef exact = native(b, KP_DIV, kp_cast(b, KP_F64, x), kp_cast(b, KP_F64, y));
+        return kp_cast(b, type,
+                       word == KP_U32 ? native_cast(b, word, exact) : truncate(b, word, exact));
+    }
+    x = kp_cast(b, word, x);
+    y = kp_cast(b, word, divisor->args[0]);
+    KpRef quotient = divide_by_multiplier(b, kp_cast(b, KP_U32, kp_op(b, KP_ABS, x)),
+                                          kp_cast(b, KP_U32, kp_op(b, KP_ABS, y)));
+    quotient = kp_cast(b, word, quotient);
+    if (kp_is_signed(type)) {
+        KpRef sign = native(b, KP_SHR, kp_op(b, KP_XOR, x, y), kp_int(b, word, 31));
+        quotient = kp_op(b, KP_SUB, kp_op(b, KP_XOR, quotient, sign), sign);
+    }
+    return kp_cast(b, type, quotient);
+}
+
+static KpRef quotient_of(KpBuilder *b, KpRef x, KpRef y)
+{
+    KpType type = kp_type_of(b, x);
+    if (kp_is_vector(type) && kp_scalar_bytes(type) <= 4 && kp_built(b, y)->op != KP_CONST)
+        return divide_lanes(b, x, y);
+    KpRef negates =
+        kp_is_nonnegative(b->function, y) ? kp_bool(b, false) : kp_op_int(b, KP_EQ, y, -1);
+    KpRef would_trap = kp_op(b, KP_OR, negates, kp_op_int(b, KP_EQ, y, 0));
+    KpRef quotient = native(b, KP_DIV, x, kp_op(b, KP_SELECT, would_trap, kp_int(b, type, 1), y));
+    return kp_op(b, KP_SELECT, negates, kp_op(b, KP_NEG, x), quotient);
+}
+
+static KpRef divide(KpBuilder *b, KpOp op, KpRef x, KpRef y)
+{
+    KpRef quotient = quotient_of(b, x, y);
+    KpRef remainder = kp_op(b, KP_SUB, x, kp_op(b, KP_MUL, quotient, y));
+    if (op != KP_FLOOR_DIV)
+        return op == KP_DIV ? quotient : remainder;
+    KpRef rounded_up = kp_op(b, KP_AND, kp_op_int(b, KP_NE, remainder, 0),
+                             kp_op_int(b, KP_LT, kp_op(b, KP_XOR, remainder, y), 0));
+    return kp_op(b, KP_SUB, quotient, kp_cast(b, kp_type_of(b, x), rounded_up));
+}
+
+/* While the quotient is a small whole number it is right or one too large, and the fused remainder
+ * is exact. libm's fmod, a call for each lane, takes the rest. */
+static KpRef float_remainder(KpBuilder *b, KpRef x, KpRef y)
+{
+    KpType type = kp_type_of(b, x);
+    KpRef dividend = kp_op(b, KP_ABS, x), divisor = kp_op(b, KP_ABS, y);
+    KpRef quotient = kp_op(b, KP_TRUNC, native(b, KP_DIV, dividend, divisor));
+    KpRef rest = kp_op(b, KP_FMA, kp_op(b, KP_NEG, quotient), divisor, dividend);
+    rest =
+        kp_op(b, KP_SELECT, kp_op_int(b, KP_LT, rest, 0), native(b, KP_ADD, rest, divisor), rest);
+    rest = kp_op(b, KP_COPYSIGN, rest, x);
+
+    KpRef limit = kp_float(b, type, kp_scalar_bytes(type) == 4 ? 0x1p23 : 0x1p52);
+    KpRef is_hard = kp_op(b, KP_OR, kp_op(b, KP_LE, limit, quotient),
+                          kp_op(b, KP_EQ, divisor, kp_float(b, type, INFINITY)));
+    KpBranch hard = kp_if_open(b, kp_any(b, is_hard), KP_FLAG_UNLIKELY);
+    return kp_if_end(b, &hard, native(b, KP_REM, x, y), rest);
+}
+
+static bool rewrite(KpRewriter *r, KpRef ref, const KpInst *inst)
+{
+    const KpTarget *target = ((const KpCompile *)r->context)->target;
+    bool divides = inst->op == KP_DIV || inst->op == KP_FLOOR_DIV || inst->op == KP_REM;
+    bool shifts = inst->op == KP_SHL || inst->op == KP_SHR;
+    if (inst->flags & KP_FLAG_NATIVE || (!divides && !shifts && inst->op != KP_CAST))
+        return false;
+    KpRef x = kp_mapped(r, inst->args[0]), y = kp_mapped(r, inst->args[inst->arg_count - 1]);
+    bool is_integer = kp_is_integer(inst->type);
+    if (shifts)
+        r->map[ref] = native(r->b, inst->op, x,
+                             kp_op_int(r->b, KP_AND, y, 8 * kp_scalar_bytes(inst->type) - 1));
+    else if (divides && is_integer)
+        r->map[ref] = divide(r->b, inst->op, x, y);
+    else if (inst->op == KP_REM && target->has_fma && target->has_rounding)
+        r->map[ref] = float_remainder(r->b, x, y);
+    else if (inst->op == KP_CAST && is_integer && kp_is_float(kp_type_of(r->b, x)))
+        r->map[ref] = truncate(r->b, kp_scalar_of(inst->type), x);
+    return r->map[ref] != 0;
+}
+
+void kp_pass_legalize(KpCompile *c)
+{
+    kp_rewrite_all(c, rewrite, NULL, c);
+}

@@ -1,0 +1,47 @@
+/* The passes. Each replaces `functions` with new ones; pipeline.c puts them in order. */
+#ifndef KP_PASSES_PASS_H
+#define KP_PASSES_PASS_H
+
+#include "base/options.h"
+#include "ir/rewrite.h"
+
+typedef struct KpCompile {
+    KpArena *arena;
+    const KpProgram *program; /* NULL for IR that came from text */
+    const KpOptions *options;
+    const KpTarget *target;
+    KpVariant variant;
+    KpFunctions functions;
+    KpPlan plan; /* once kp_pass_plan has run */
+    bool waits;  /* likewise: a loop may wait for another thread */
+} KpCompile;
+
+typedef void KpPassFunction(KpCompile *c);
+
+typedef struct KpPass {
+    const char *name;
+    KpPassFunction *run;
+} KpPass;
+
+/* In order, ending with a NULL name. */
+extern const KpPass kp_cpu_passes[];
+
+KpPassFunction kp_pass_inline, kp_pass_lazy_where, kp_pass_simplify, kp_pass_fuse, kp_pass_plan,
+    kp_pass_atomics, kp_pass_checks, kp_pass_arrays, kp_pass_lanes, kp_pass_legalize;
+
+/* Rewrites every function through `hook`, after `prepare`, which may be NULL, has seen it. */
+void kp_rewrite_all(KpCompile *c, KpRewriteHook *hook, void (*prepare)(KpRewriter *r),
+                    void *context);
+
+static inline const KpFunction *kp_kernel(const KpCompile *c)
+{
+    return c->functions.items[c->functions.count - 1];
+}
+
+/* The value at `offset` in the block of arguments (ir/abi.h). */
+KpRef kp_argument(KpBuilder *b, KpType type, size_t offset, uint16_t flags);
+
+/* The position of `ref` among the function's parameters, or -1. */
+int kp_parameter_index(const KpFunction *function, KpRef ref);
+
+#endif

@@ -1,0 +1,53 @@
+/* The order of the passes, and what they share. */
+#include "passes/pass.h"
+
+/* clang-format off */
+const KpPass kp_cpu_passes[] = {
+    {"inline",     kp_pass_inline},
+    {"lazy_where", kp_pass_lazy_where},
+    {"simplify",   kp_pass_simplify},
+    {"fuse",       kp_pass_fuse},
+    {"plan",       kp_pass_plan},     /* nothing up to here depends on the variant */
+    {"atomics",    kp_pass_atomics},
+    {"checks",     kp_pass_checks},
+    {"arrays",     kp_pass_arrays},
+    {"lanes",      kp_pass_lanes},
+    {"legalize",   kp_pass_legalize},
+    {"simplify",   kp_pass_simplify},
+    {NULL,         NULL},
+};
+/* clang-format on */
+
+void kp_rewrite_all(KpCompile *c, KpRewriteHook *hook, void (*prepare)(KpRewriter *r),
+                    void *context)
+{
+    KpFunctions rewritten = {0};
+    for (uint32_t index = 0; index < c->functions.count; index++) {
+        const KpFunction *function = c->functions.items[index];
+        if (function) {
+            KpBuilder b;
+            kp_builder_start(&b, c->arena, c->program, function->name);
+            KpRewriter r = kp_rewriter(&b, function, &rewritten, hook, context);
+            if (prepare)
+                prepare(&r);
+            function = kp_rewrite_function(&r);
+        }
+        KP_PUSH(c->arena, rewritten, function);
+    }
+    c->functions = rewritten;
+}
+
+/* The builder and the rewriter do all the work. */
+void kp_pass_simplify(KpCompile *c)
+{
+    kp_rewrite_all(c, NULL, NULL, NULL);
+}
+
+int kp_parameter_index(const KpFunction *function, KpRef ref)
+{
+    const KpRefs *params = &function->body.params;
+    for (uint32_t k = 0; kp_inst(function, ref)->op == KP_PARAM && k < params->count; k++)
+        if (params->items[k] == ref)
+            return (int)k;
+    return -1;
+}
