@@ -171,13 +171,11 @@ const char *kp_emit_llvm(const KpCompile *c)
     KpText functions = {.arena = c->arena};
     for (uint32_t index = 0; index < c->functions.count; index++)
         emit_function(&e, index, &functions);
-    unsigned bits = 8 * c->target->vector_bytes;
     kp_text_printf(&e.module,
                    "%s\n"
-                   "attributes #0 = { noinline nounwind \"min-legal-vector-width\"=\"%u\" "
-                   "\"prefer-vector-width\"=\"%u\" }\n"
+                   "attributes #0 = { noinline nounwind }\n"
                    "!0 = !{!\"branch_weights\", i32 2000, i32 1}\n"
                    "!1 = !{!\"branch_weights\", i32 1, i32 2000}\n",
-                   functions.chars, bits, bits);
+                   functions.chars);
     return e.module.chars;
 }

@@ -17,8 +17,15 @@
 /* Raise it when a change to this file changes the code made from the same text. */
 enum { REVISION = 1 };
 
-/* Our own passes have done what matters, and default<O2> would double the time to compile. */
-#define SHORT_PIPELINE "function(sroa,early-cse,simplifycfg)"
+/* Our own passes have done what matters, and LLVM's default lists would double the time to compile.
+ * In LLVM 14 they also hold passes that crash on opaque pointers, so each level names its own. */
+#define SHORT_PIPELINE "sroa,early-cse,simplifycfg"
+#if LLVM_VERSION_MAJOR >= 18
+#define COMBINE ",instcombine<no-verify-fixpoint>"
+#else
+#define COMBINE ",instcombine"
+#endif
+#define HOIST ",loop-mssa(licm),gvn" COMBINE
 
 typedef struct Level {
     const char *pipeline;
@@ -28,13 +35,15 @@ typedef struct Level {
 static Level level_of(const KpOptions *options)
 {
     static const Level levels[] = {
-        {"default<O0>", LLVMCodeGenLevelNone},
-        {"default<O1>", LLVMCodeGenLevelLess},
-        {"default<O2>", LLVMCodeGenLevelDefault},
-        {"default<O3>", LLVMCodeGenLevelAggressive},
+        {"function(verify)", LLVMCodeGenLevelNone},
+        {"function(" SHORT_PIPELINE COMBINE ")", LLVMCodeGenLevelLess},
+        {"function(" SHORT_PIPELINE COMBINE HOIST ")", LLVMCodeGenLevelDefault},
+        {"function(" SHORT_PIPELINE COMBINE HOIST ",loop-unroll<O3>,simplifycfg)",
+         LLVMCodeGenLevelAggressive},
     };
     int level = options->debug ? 0 : options->optimization_level;
-    return level < 0 ? (Level){SHORT_PIPELINE, LLVMCodeGenLevelDefault} : levels[level];
+    return level < 0 ? (Level){"function(" SHORT_PIPELINE ")", LLVMCodeGenLevelDefault}
+                     : levels[level];
 }
 
 char *kp_generation_key(const KpSource *source)

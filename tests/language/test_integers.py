@@ -141,6 +141,7 @@ def test_power(type_name):
         return a ** (b % 2) if abs(a) == 1 else 0
 
     a, b = edge_pairs(type_name)
+    a[(a == 0) & (b < 0)] = 2  # that would divide by zero
     references = {"a ** b": power, "a ** 0": lambda a, b: 1, "a ** 3": lambda a, b: a**3}
     check_against_python(references, a=a, b=b)
 
