@@ -44,4 +44,16 @@ int64_t kp_element_count(const KpArrayArgument *array, unsigned rank);
 /* True only if no two indices name the same bytes. Misses some exotic interleavings. */
 bool kp_elements_are_distinct(const KpArrayArgument *array, const KpArrayCursor *at);
 
+/* From an array's lowest byte to just past its highest; both 0 if it is empty. */
+typedef struct KpAddresses {
+    uintptr_t begin, end;
+} KpAddresses;
+
+KpAddresses kp_addresses_of(const KpArrayArgument *array, const KpArrayCursor *at);
+
+static inline bool kp_addresses_overlap(KpAddresses a, KpAddresses b)
+{
+    return a.begin < b.end && b.begin < a.end;
+}
+
 #endif

@@ -7,6 +7,7 @@
 #include "runtime/clock.h"
 #include "runtime/pool.h"
 #include "runtime/strategy.h"
+#include "runtime/turns.h"
 #include "runtime/worker.h"
 
 #include <math.h>
@@ -140,11 +141,15 @@ bool kp_launch_run(const KpLaunch *launch, KpCode *code, unsigned max_threads,
                  .warning = warning,
                  .error = error,
                  .output = KP_OUTPUT_EMPTY};
-    KpRunner caller;
-    kp_runner_start(&caller, &run, true);
-    if (kp_is_tiny(launch))
-        kp_runner_call(&caller, launch->arguments, (KpRange){0, launch->thread_count});
-    else
-        run_timed(&caller, code, kp_pool_size(max_threads));
+    KpTurn turn;
+    if (kp_turn_begin(&turn, &run)) {
+        KpRunner caller;
+        kp_runner_start(&caller, &run, true);
+        if (kp_is_tiny(launch))
+            kp_runner_call(&caller, launch->arguments, (KpRange){0, launch->thread_count});
+        else
+            run_timed(&caller, code, kp_pool_size(max_threads));
+    }
+    kp_turn_end(&turn);
     return kp_run_finish(&run);
 }

@@ -1,5 +1,5 @@
 /* A launch on the CPU, in two steps: prepare, which names the variant to compile, and run. Both are
- * thread-safe and reentrant. A small launch makes no allocation, lock or system call. */
+ * thread-safe and reentrant. A small launch makes no allocation or system call. */
 #ifndef KP_RUNTIME_LAUNCH_H
 #define KP_RUNTIME_LAUNCH_H
 
@@ -35,8 +35,9 @@ typedef struct KpLaunch {
 bool kp_launch_prepare(KpLaunch *launch, const int64_t *extents, unsigned rank, KpError *error);
 
 /* Runs `code`, which is launch->variant, on at most `max_threads` (0 for all), and returns when all
- * have finished. Changes neither `launch` nor its block. `warning` starts zeroed; its kind is set
- * when an access was skipped, even if the run then fails, and the caller clears it. */
+ * have finished. May first wait for another launch; see turns.h. Changes neither `launch` nor its
+ * block. `warning` starts zeroed; its kind is set when an access was skipped, even if the run then
+ * fails, and the caller clears it. */
 bool kp_launch_run(const KpLaunch *launch, KpCode *code, unsigned max_threads,
                    const KpLaunchHost *host, KpError *warning, KpError *error);
 

@@ -9,10 +9,6 @@
 /* Leaves room to round a range up without overflow. */
 #define MAX_THREADS (INT64_C(1) << 62)
 
-typedef struct Span {
-    uintptr_t begin, end;
-} Span;
-
 static bool fill_grid(KpLaunch *launch, const int64_t *extents, unsigned rank, KpError *error)
 {
     KpGrid *grid = launch->arguments;
@@ -50,18 +46,6 @@ static bool is_accessed(const KpArrayCursor *at)
     return at->use->read || at->use->written;
 }
 
-static Span span_of(const KpArrayArgument *array, const KpArrayCursor *at)
-{
-    Span span = {(uintptr_t)array->data, (uintptr_t)array->data + at->element_bytes};
-    for (unsigned axis = 0; axis < at->rank; axis++) {
-        if (array->shape[axis] == 0)
-            return (Span){0};
-        uintptr_t reach = (uintptr_t)(array->shape[axis] - 1) * (uintptr_t)array->strides[axis];
-        *(array->strides[axis] < 0 ? &span.begin : &span.end) += reach;
-    }
-    return span;
-}
-
 static bool is_dense(const KpArrayArgument *array, const KpArrayCursor *at)
 {
     for (unsigned axis = 0; axis < at->rank; axis++) {
@@ -74,7 +58,7 @@ static bool is_dense(const KpArrayArgument *array, const KpArrayCursor *at)
                                  : stride < 0 || (stride & (at->element_bytes - 1)))
             return false;
     }
-    Span span = span_of(array, at);
+    KpAddresses span = kp_addresses_of(array, at);
     return !is_accessed(at) || span.end - span.begin <= INT32_MAX;
 }
 
@@ -108,12 +92,12 @@ static bool may_relax(const KpLaunch *launch, const KpArrayCursor *at)
     if (at->use->sharing == KP_SHARING_OWN &&
         (grid->repeats > 1 || !kp_elements_are_distinct(array, at)))
         return false;
-    Span span = span_of(array, at);
+    KpAddresses span = kp_addresses_of(array, at);
     for (KpArrayCursor other = {0}; kp_next_array(launch, &other);) {
         if (other.parameter == at->parameter || !is_accessed(&other))
             continue;
-        Span others = span_of(kp_array_in(launch->arguments, &other), &other);
-        if (span.begin < others.end && others.begin < span.end && !is_own_twin(launch, at, &other))
+        KpAddresses others = kp_addresses_of(kp_array_in(launch->arguments, &other), &other);
+        if (kp_addresses_overlap(span, others) && !is_own_twin(launch, at, &other))
             return false;
     }
     return true;

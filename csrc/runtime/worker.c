@@ -77,8 +77,8 @@ bool kp_runner_call(KpRunner *runner, const void *arguments, KpRange range)
 {
     if (runner->run->stopped)
         return false;
-    if (_setjmp(
-            runner->escape)) /* this one leaves the signal mask alone, so makes no system call */
+    /* This one leaves the signal mask alone, so makes no system call. */
+    if (_setjmp(runner->escape))
         return false;
     runner->run->entry(arguments, range.begin, range.end, &runner->worker);
     return true;

@@ -152,3 +152,134 @@ def test_fork_while_other_threads_compile_and_launch(run_script):
     print("done")
     """
     assert run_script(FORKING + script).stdout == "done\n"
+
+
+@kp.kernel
+def add_to_own(where: kp.array[int], bins: kp.array[int]):
+    bins[kp.tid()] += 1
+
+
+@kp.kernel
+def add_to_any(where: kp.array[int], bins: kp.array[int]):
+    bins[where[kp.tid()]] += 1
+
+
+@kp.kernel
+def add_and_look(where: kp.array[int], bins: kp.array[int]):
+    if kp.atomic_add(bins, where[kp.tid()], 1) < 0:
+        print("wrapped")
+
+
+@pytest.mark.parametrize(
+    "kernels",
+    [(add_to_own, add_to_own), (add_to_any, add_to_any), (add_to_own, add_to_any, add_and_look)],
+    ids=["own", "buffer", "mixed"],
+)
+def test_launches_that_share_an_array_lose_no_update(kernels):
+    size, rounds = 20_000, 1500
+    where, bins = np.arange(size, dtype=np.int32), np.zeros(size, np.int32)
+
+    def work(number):
+        for _ in range(rounds):
+            kp.launch(kernels[number], dim=size, inputs=[where, bins])
+
+    together(len(kernels), work)
+    np.testing.assert_array_equal(bins, rounds * len(kernels))
+
+
+ENDLESS = """
+    import os
+    import signal
+    import sys
+    import threading
+    import time
+
+    import numpy as np
+    import kernpkg as kp
+
+    @kp.kernel
+    def count(where: kp.array[int], bins: kp.array[kp.int64], trips: kp.int64):
+        trip = kp.int64(0)
+        while trip < trips:
+            bins[where[kp.tid()]] += kp.int64(1)
+            trip += kp.int64(1)
+
+    where = np.zeros(4096, np.int32)
+    busy, spare = np.zeros(4, np.int64), np.zeros(4, np.int64)
+
+    def launch(bins, trips):
+        kp.launch(count, dim=len(where), inputs=[where, bins, trips])
+
+    def start_endless_launch():
+        threading.Thread(target=launch, args=[busy, 2**62], daemon=True).start()
+        while not busy[0]:
+            time.sleep(0.001)
+
+    def soon(handler):
+        signal.signal(signal.SIGALRM, handler)
+        signal.setitimer(signal.ITIMER_REAL, 0.1)
+
+    launch(spare, 0)
+"""
+
+
+def test_a_launch_waits_only_for_its_own_arrays_and_can_be_interrupted(run_script):
+    script = """
+    start_endless_launch()
+    launch(spare, 1)
+    soon(signal.default_int_handler)
+    try:
+        launch(busy, 1)
+    except KeyboardInterrupt:
+        print(spare[0])
+    """
+    assert run_script(ENDLESS + script).stdout == "4096\n"
+
+
+def test_a_child_does_not_wait_for_a_launch_of_its_parent(run_script):
+    script = """
+    start_endless_launch()
+    if os.fork() == 0:
+        busy[:] = 0
+        launch(busy, 1)
+        print(busy[0], flush=True)
+        os._exit(0)
+    os.wait()
+    """
+    assert run_script(ENDLESS + script).stdout == "4096\n"
+
+
+def test_a_signal_handler_cannot_update_the_array_of_the_launch_beneath_it(run_script):
+    script = """
+    soon(lambda *_: (launch(spare, 1), launch(busy, 1)))
+    try:
+        launch(busy, 2**62)
+    except kp.ExecutionError as error:
+        busy[:] = 0
+        launch(busy, 1)
+        print(spare[0], busy[0], error)
+    """
+    assert run_script(ENDLESS + script).stdout.startswith("4096 4096 this launch has interrupted")
+
+
+def test_python_exits_cleanly_while_a_daemon_thread_launches(run_script):
+    script = """
+    class SlowExit:
+        def __del__(self, sleep=time.sleep, write=os.write):
+            sleep(0.5)
+            write(1, b"done")
+
+    @kp.kernel
+    def chatter(bins: kp.array[kp.int64]):
+        i, j = kp.tid()
+        bins[0] = kp.int64(1)
+        if j == 0:
+            print(i)
+
+    sys.stdout = open(os.devnull, "w")
+    time.slow_exit = SlowExit()
+    threading.Thread(target=kp.launch, args=[chatter, (2**30, 2**20), [busy]], daemon=True).start()
+    while not busy[0]:
+        time.sleep(0.001)
+    """
+    assert run_script(ENDLESS + script).stdout == "done"
