@@ -8,6 +8,9 @@
 
 #include "runtime/launch.h"
 
+#include <pthread.h>
+#include <unistd.h>
+
 /* Steals `text`, which may be NULL after a failure. */
 static bool print_text(PyObject *text)
 {
@@ -22,9 +25,24 @@ static bool print_text(PyObject *text)
 
 /* The runtime's callbacks. Their context is the state that the calling thread saved. */
 
+static void hang(void *Py_UNUSED(unused))
+{
+    for (;;)
+        pause();
+}
+
+/* During shutdown, Python before 3.14 ends a daemon thread that asks for the GIL. Workers are still
+ * using this one's stack, so it hangs instead, as it would in later versions. */
+static void take_gil(PyThreadState *thread)
+{
+    pthread_cleanup_push(hang, NULL);
+    PyEval_RestoreThread(thread);
+    pthread_cleanup_pop(false);
+}
+
 static bool is_interrupted(void *thread)
 {
-    PyEval_RestoreThread(thread);
+    take_gil(thread);
     bool interrupted = PyErr_CheckSignals() < 0;
     PyEval_SaveThread();
     return interrupted;
@@ -32,7 +50,7 @@ static bool is_interrupted(void *thread)
 
 static bool write_output(void *thread, const char *text, size_t length)
 {
-    PyEval_RestoreThread(thread);
+    take_gil(thread);
     bool written = print_text(PyUnicode_DecodeUTF8(text, (Py_ssize_t)length, "replace"));
     PyEval_SaveThread();
     return written;
