@@ -87,3 +87,24 @@ def test_a_launch_allocates_nothing_that_grows_with_dim(run_script):
     print(peak_after(2**31 + 5) - before)
     """
     assert int(run_script(PRELUDE + script).stdout) < 2**20
+
+
+@pytest.mark.parametrize("trips", [None, 50])
+def test_a_few_updates_into_a_huge_array_touch_little_of_it(run_script, trips):
+    script = f"""
+    @kp.kernel
+    def repeated(where: kp.array[int], bins: kp.array[int], trips: int):
+        for _ in range(trips):
+            bins[where[kp.tid()]] += 1
+
+    def peak_after(bins):
+        kernel, more = (repeated, [{trips}]) if {trips} else (histogram, [])
+        for _ in range(3):
+            kp.launch(kernel, dim=50_000, inputs=[where, bins, *more])
+        assert bins[0] == 3 * 50 * ({trips} or 1)
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+
+    before = peak_after(bins)
+    print(peak_after(np.zeros(50_000_000, np.int32)) - before)
+    """
+    assert int(run_script(PRELUDE + script).stdout) < 8 * 2**20  # a buffer would take 200 MB
