@@ -4,13 +4,11 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 C_FILES = $(shell find csrc pyext tests -name '*.[ch]')
 
-export KERNPKG_DEVELOP := 1
-
 .PHONY: build test demo bench lint format clean
 
 build: $(VENV)/has-build
 	@tools/provision.sh build
-	@$(BIN)/python setup.py --quiet build_ext --inplace
+	@KERNPKG_DEVELOP=1 $(BIN)/python setup.py --quiet build_ext --inplace
 
 test: build $(VENV)/has-test
 	LLC="$$(cat build/llvm-tools)/llc" $(BIN)/python -m pytest $(ARGS)
