@@ -50,8 +50,9 @@ or writes one to it. Adds a test to every access to a float array.
 """
 
 fast_math: Annotated[bool, Option("compile", "GM", Alias("allow_fp_reordering"))] = False
-"""Let LLVM reorder and approximate float arithmetic. The last digits of results may change, and
-NaN, infinities and the sign of zero may not be kept.
+"""Let LLVM reorder and approximate float `+`, `-`, `*` and `/`, though not fused multiply-adds or
+other functions. The last digits of results may change, and NaN, infinities and the sign of zero may
+not be kept.
 """
 
 fuse_fp: Annotated[bool, Option("compile", "GM")] = True
@@ -65,8 +66,8 @@ make longer code, which takes longer to compile.
 """
 
 optimization_level: Annotated[int | None, Option("compile", "GM", allowed=range(4))] = None
-"""Run LLVM's standard pipeline of this level. None runs a short list of passes chosen for kernels,
-which compiles faster.
+"""How hard LLVM works. 0 runs no passes, 1 combines instructions, 2 also hoists work out of loops,
+and 3 also unrolls them. None runs a short list of passes, which compiles faster than 2.
 """
 
 cpu_simd_width: Annotated[int, Option("compile", "GMK", allowed=(0, 1, 2, 4, 8, 16, 32, 64))] = 0
