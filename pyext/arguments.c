@@ -1,5 +1,6 @@
 #include "arguments.h"
 
+#include "array.h"
 #include "errors.h"
 #include "scalar.h"
 #include "signature.h"
@@ -19,16 +20,16 @@ static bool read_extent(KpState *state, const KpKernel *kernel, PyObject *dim, P
             return false;
         PyErr_Clear();
         return kp_raise(state, KP_EXCEPTION_ARGUMENT,
-                        "dim of kernel '%U' must be an integer or a sequence of them, not %R", name,
-                        dim);
+                        "`dim` of kernel `%U` must be an integer or a sequence of them, not %R",
+                        name, dim);
     }
     if (overflow > 0 || extent > INT32_MAX)
         return kp_raise(state, KP_EXCEPTION_VALUE,
-                        "dim of kernel '%U' is %R, but an axis can have at most %d threads, as "
+                        "`dim` of kernel `%U` is %R, but an axis can have at most %d threads, as "
                         "tid() is an int32; launch over more axes",
                         name, dim, INT32_MAX);
     if (extent < 0)
-        return kp_raise(state, KP_EXCEPTION_VALUE, "dim of kernel '%U' cannot be negative: %R",
+        return kp_raise(state, KP_EXCEPTION_VALUE, "`dim` of kernel `%U` cannot be negative: %R",
                         name, dim);
     extents->along[extents->rank++] = extent;
     return true;
@@ -46,7 +47,7 @@ bool kp_read_extents(KpState *state, const KpKernel *kernel, PyObject *dim, KpEx
     }
     if (rank < 1 || rank > KP_MAX_RANK)
         return kp_raise(state, KP_EXCEPTION_VALUE,
-                        "dim of kernel '%U' must have 1 to %d axes, not %zd",
+                        "`dim` of kernel `%U` must have 1 to %d axes, not %zd",
                         kernel->decorated.name, KP_MAX_RANK, rank);
     bool done = true;
     for (Py_ssize_t axis = 0; done && axis < rank; axis++) {
@@ -63,10 +64,10 @@ static PyObject *as_list_or_tuple(KpState *state, PyObject *sequence, const char
         return Py_NewRef(sequence);
     /* An array here is an argument that lacks its brackets. */
     if (PySequence_Check(sequence) && !PyObject_CheckBuffer(sequence) &&
-        !PyUnicode_Check(sequence) && !Py_IS_TYPE(sequence, state->array_type))
+        !PyUnicode_Check(sequence) && !kp_is_array(state, sequence))
         return PySequence_Tuple(sequence);
     return kp_raise(state, KP_EXCEPTION_ARGUMENT,
-                    "%s must be a list of arguments, as in %s=[x], not a %s object", what, what,
+                    "`%s` must be a list of arguments, as in %s=[x], not a %s object", what, what,
                     kp_type_name_of(sequence).text);
 }
 
@@ -101,7 +102,7 @@ static bool refuse_count(KpState *state, const KpKernel *kernel, Py_ssize_t give
                  kernel->labels[given], count, names, given);
     else if (names)
         kp_raise(state, KP_EXCEPTION_ARGUMENT,
-                 "kernel '%U' takes %u argument%s (%U), but was given %zd", kernel->decorated.name,
+                 "kernel `%U` takes %u argument%s (%U), but was given %zd", kernel->decorated.name,
                  count, count == 1 ? "" : "s", names, given);
     Py_XDECREF(names);
     return false;

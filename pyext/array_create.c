@@ -74,7 +74,7 @@ bool kp_read_layout(KpState *state, KpType element, PyObject *shape, PyObject *s
 {
     *layout = (KpView){0};
     unsigned rank = 1, stride_count = 0;
-    if (kp_given(shape) && !read_axes(state, shape, "an extent of 'shape'", layout->shape, &rank))
+    if (kp_given(shape) && !read_axes(state, shape, "an extent of `shape`", layout->shape, &rank))
         return false;
     layout->type = kp_array_of(element, rank);
     for (unsigned axis = 0; axis < rank; axis++)
@@ -224,15 +224,15 @@ static KpArray *from_address(KpState *state, KpView layout, PyObject *ptr, PyObj
 {
     KpScalar address;
     int64_t needed = reach_of(&layout).size_bytes, available = needed;
-    if (!kp_scalar_from_python(state, ptr, KP_U64, "'ptr'", &address) ||
-        !kp_read_integer(state, capacity, "'capacity'", &available))
+    if (!kp_scalar_from_python(state, ptr, KP_U64, "`ptr`", &address) ||
+        !kp_read_integer(state, capacity, "`capacity`", &available))
         return NULL;
     if (available < needed)
         return kp_raise(state, KP_EXCEPTION_VALUE,
-                        "the shape and strides span %lld bytes, but 'capacity' is %lld",
+                        "the shape and strides span %lld bytes, but `capacity` is %lld",
                         (long long)needed, (long long)available);
     if (address.u == 0 && needed > 0)
-        return kp_raise(state, KP_EXCEPTION_VALUE, "'ptr' is null, but the shape is not empty");
+        return kp_raise(state, KP_EXCEPTION_VALUE, "`ptr` is null, but the shape is not empty");
     layout.data = (char *)(uintptr_t)address.u; /* NOLINT(performance-no-int-to-ptr) */
     layout.writable = true;
     KpArray *array = wrap(state, &layout, device, NULL);
@@ -283,13 +283,13 @@ PyObject *kp_array_construct(PyTypeObject *class, PyObject *arguments, PyObject 
     if (kp_given(values[DATA])) {
         if (kp_given(values[PTR]) || kp_given(values[STRIDES]))
             return kp_raise(state, KP_EXCEPTION_ARGUMENT,
-                            "array() takes 'data' or '%s', but not both",
+                            "array() takes `data` or `%s`, but not both",
                             kp_given(values[PTR]) ? "ptr" : "strides");
         return (PyObject *)kp_array_from_data(state, values[DATA], element, values[SHAPE], copy,
                                               device);
     }
     if (element == KP_VOID)
-        return kp_raise(state, KP_EXCEPTION_ARGUMENT, "array() needs 'data' or a 'dtype'");
+        return kp_raise(state, KP_EXCEPTION_ARGUMENT, "array() needs `data` or a `dtype`");
     if (kp_given(values[SHAPE])) {
         KpView layout;
         if (!kp_read_layout(state, element, values[SHAPE], values[STRIDES], &layout))
@@ -300,7 +300,7 @@ PyObject *kp_array_construct(PyTypeObject *class, PyObject *arguments, PyObject 
     }
     if (kp_given(values[PTR]) || kp_given(values[STRIDES]))
         return kp_raise(state, KP_EXCEPTION_ARGUMENT,
-                        "array() needs a 'shape' with 'ptr' or 'strides'");
+                        "array() needs a `shape` with `ptr` or `strides`");
     unsigned rank = 1;
     if (!kp_read_rank(state, values[NDIM], &rank))
         return NULL;

@@ -1,5 +1,6 @@
 /* zeros, full, clone, copy and the other functions over arrays. */
 #include "array_create.h"
+#include "device.h"
 #include "errors.h"
 #include "numpy_api.h"
 #include "scalar.h"
@@ -58,7 +59,7 @@ static PyObject *make(const Maker *maker, PyObject *module, PyObject *const *arg
 
     KpView source = {0}, layout;
     if (like) {
-        if (!view_argument(state, like, "'src'", &source, &keeper))
+        if (!view_argument(state, like, "`src`", &source, &keeper))
             goto done;
         layout = kp_compact_layout(&source);
     } else {
@@ -113,20 +114,18 @@ static PyObject *array_copy(PyObject *module, PyObject *const *arguments, Py_ssi
                                            KP_NAME_src_offset, KP_NAME_count, KP_NAME_stream}};
     KpState *state = PyModule_GetState(module);
     PyObject *values[COUNT], *destination_keeper = NULL, *source_keeper = NULL;
-    if (!kp_bind(state, &signature, arguments, count, keywords, values))
+    if (!kp_bind(state, &signature, arguments, count, keywords, values) ||
+        !kp_check_stream(state, values[STREAM]))
         return NULL;
-    if (kp_given(values[STREAM]))
-        return kp_raise(state, KP_EXCEPTION_UNSUPPORTED,
-                        "the CPU has no streams; leave out 'stream'");
 
     KpCopyRange range = {0};
     KpView destination, source;
     bool ok =
-        kp_read_integer(state, values[DEST_OFFSET], "'dest_offset'", &range.destination_offset) &&
-        kp_read_integer(state, values[SRC_OFFSET], "'src_offset'", &range.source_offset) &&
-        kp_read_integer(state, values[ELEMENTS], "'count'", &range.count) &&
-        view_argument(state, values[DEST], "'dest'", &destination, &destination_keeper) &&
-        view_argument(state, values[SRC], "'src'", &source, &source_keeper) &&
+        kp_read_integer(state, values[DEST_OFFSET], "`dest_offset`", &range.destination_offset) &&
+        kp_read_integer(state, values[SRC_OFFSET], "`src_offset`", &range.source_offset) &&
+        kp_read_integer(state, values[ELEMENTS], "`count`", &range.count) &&
+        view_argument(state, values[DEST], "`dest`", &destination, &destination_keeper) &&
+        view_argument(state, values[SRC], "`src`", &source, &source_keeper) &&
         kp_copy_elements(state, &destination, &source, range);
     Py_XDECREF(source_keeper);
     Py_XDECREF(destination_keeper);

@@ -5,11 +5,11 @@
 #include "kernel_module.h"
 
 #include "emit/compile.h"
+#include "runtime/clock.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 typedef enum Listing { LISTING_IR, LISTING_CODE, LISTING_ASSEMBLY, LISTING_COUNT } Listing;
 
@@ -27,13 +27,6 @@ typedef struct Job {
 
 const char *const kp_variant_names[KP_VARIANT_COUNT] = {
     [KP_VARIANT_DENSE] = "dense", [KP_VARIANT_STRIDED] = "strided", [KP_VARIANT_FLAT] = "flat"};
-
-static double now_seconds(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
-}
 
 static KpDestination destination_of(const KpSettings *settings, Listing listing)
 {
@@ -82,12 +75,12 @@ KpBuild *kp_build_new(KpKernel *kernel, const KpSettings *settings)
         return (KpBuild *)PyErr_NoMemory();
     build->references = 1;
     build->options = settings->code;
-    double start = now_seconds();
+    int64_t start = kp_nanoseconds();
     if ((build->cpu = kp_find_cpu(state, settings)) &&
         (build->program = kp_lower(kernel, &build->options)) && plan(state, build)) {
         char time[32];
-        snprintf(time, sizeof(time), "%.1f ms", 1e3 * (now_seconds() - start));
-        if (kp_log(state, KP_LOG_DEBUG, "kernel '%U': lowered in %s, for %u lanes",
+        snprintf(time, sizeof(time), "%.1f ms", 1e3 * kp_lap_seconds(&start));
+        if (kp_log(state, KP_LOG_DEBUG, "kernel `%U`: lowered in %s, for %u lanes",
                    kernel->decorated.name, time, build->plan.width))
             return build;
     }
@@ -228,7 +221,7 @@ static bool log_load(KpState *state, const KpKernel *kernel, const Job *job, dou
              1e3 * emit_seconds, 1e3 * report->parse_seconds, 1e3 * report->optimize_seconds,
              1e3 * report->generate_seconds, 1e3 * report->cache_seconds,
              1e3 * report->link_seconds);
-    return kp_log(state, KP_LOG_DEBUG, "kernel '%U', %s variant: cache %s; %s",
+    return kp_log(state, KP_LOG_DEBUG, "kernel `%U`, %s variant: cache %s; %s",
                   kernel->decorated.name, kp_variant_names[job->variant],
                   job->settings.cache_directory ? outcome : "off", steps);
 }
@@ -238,9 +231,9 @@ static bool compile_variant(KpState *state, KpKernel *kernel, KpBuild *build, Kp
 {
     Job job = {build, variant, kernel->settings, .listings = listings};
     Py_XINCREF(job.settings.strings);
-    double start = now_seconds();
+    int64_t start = kp_nanoseconds();
     bool done = run_step(state, &job, emit);
-    double emit_seconds = now_seconds() - start;
+    double emit_seconds = kp_lap_seconds(&start);
     if (done && (listings & 1U << LISTING_ASSEMBLY))
         done = run_step(state, &job, assemble);
     if (done && !build->code[variant])

@@ -3,6 +3,7 @@
 #include "command.h"
 
 #include "build.h"
+#include "device.h"
 #include "errors.h"
 #include "launch.h"
 #include "signature.h"
@@ -94,10 +95,11 @@ static PyObject *set_param_at_index(Command *self, PyObject *const *given, Py_ss
     PyObject *values[3];
     int64_t index = -1;
     if (!kp_bind(state, &signature, given, count, keywords, values) ||
-        !kp_read_integer(state, values[0], "index", &index) || !kp_check_adjoint(state, values[2]))
+        !kp_read_integer(state, values[0], "`index`", &index) ||
+        !kp_check_adjoint(state, values[2]))
         return NULL;
     if (index < 0 || index >= kp_parameter_count(self->kernel))
-        return kp_raise(state, KP_EXCEPTION_INDEX, "kernel '%U' has no parameter %R; it has %u",
+        return kp_raise(state, KP_EXCEPTION_INDEX, "kernel `%U` has no parameter %R; it has %u",
                         self->kernel->decorated.name, values[0], kp_parameter_count(self->kernel));
     return set_arguments(self, (uint32_t)index, &values[1], 1) ? Py_NewRef(Py_None) : NULL;
 }
@@ -105,7 +107,7 @@ static PyObject *set_param_at_index(Command *self, PyObject *const *given, Py_ss
 static bool find_parameter(KpState *state, const KpKernel *kernel, PyObject *name, uint32_t *index)
 {
     if (!PyUnicode_Check(name))
-        return kp_raise(state, KP_EXCEPTION_ARGUMENT, "name must be a str, not %R", name);
+        return kp_raise(state, KP_EXCEPTION_ARGUMENT, "`name` must be a str, not %R", name);
     KpSuggestion suggestion = {.typed = PyUnicode_AsUTF8AndSize(name, NULL)};
     if (!suggestion.typed)
         return false;
@@ -116,9 +118,9 @@ static bool find_parameter(KpState *state, const KpKernel *kernel, PyObject *nam
         kp_suggest(&suggestion, kernel->names[other]);
     if (suggestion.best)
         return kp_raise(state, KP_EXCEPTION_VALUE,
-                        "kernel '%U' has no parameter %R; did you mean '%s'?",
+                        "kernel `%U` has no parameter `%U`; did you mean `%s`?",
                         kernel->decorated.name, name, suggestion.best);
-    return kp_raise(state, KP_EXCEPTION_VALUE, "kernel '%U' has no parameter %R",
+    return kp_raise(state, KP_EXCEPTION_VALUE, "kernel `%U` has no parameter `%U`",
                     kernel->decorated.name, name);
 }
 
@@ -148,7 +150,7 @@ static PyObject *set_params(Command *self, PyObject *const *given, Py_ssize_t co
     bool done = kp_bind(state, &signature, given, count, keywords, &values) &&
                 kp_gather_sequence(state, values, "values", &arguments, &total);
     if (done && total > (Py_ssize_t)kp_parameter_count(self->kernel))
-        done = kp_raise(state, KP_EXCEPTION_INDEX, "kernel '%U' has %u parameters, not %zd",
+        done = kp_raise(state, KP_EXCEPTION_INDEX, "kernel `%U` has %u parameters, not %zd",
                         self->kernel->decorated.name, kp_parameter_count(self->kernel), total);
     done = done && set_arguments(self, 0, arguments.at, arguments.count);
     kp_release_references(&arguments);

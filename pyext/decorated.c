@@ -93,7 +93,7 @@ static PyObject *unwrap(KpState *state, PyObject *decorated)
 static bool read_name(KpState *state, KpDecorated *self, PyObject *name)
 {
     if (kp_given(name) && !PyUnicode_Check(name))
-        return kp_raise(state, KP_EXCEPTION_ARGUMENT, "name must be a str, not %R", name);
+        return kp_raise(state, KP_EXCEPTION_ARGUMENT, "`name` must be a str, not %R", name);
     self->name =
         kp_given(name) ? Py_NewRef(name) : PyObject_GetAttrString(self->function, "__name__");
     return self->name && (self->definition.name = PyUnicode_AsUTF8AndSize(self->name, NULL));

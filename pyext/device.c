@@ -36,6 +36,12 @@ PyObject *kp_find_device(KpState *state, PyObject *name)
                     name);
 }
 
+bool kp_check_stream(KpState *state, PyObject *stream)
+{
+    return !kp_given(stream) ||
+           kp_raise(state, KP_EXCEPTION_ARGUMENT, "the CPU has no streams; leave `stream` out");
+}
+
 static void device_dealloc(PyObject *self)
 {
     PyTypeObject *class = Py_TYPE(self);

@@ -99,6 +99,18 @@ void *kp_raise(KpState *state, KpException exception, const char *format, ...)
     return NULL;
 }
 
+PyObject *kp_fetch_exception(void)
+{
+    PyObject *type, *exception, *traceback;
+    PyErr_Fetch(&type, &exception, &traceback);
+    PyErr_NormalizeException(&type, &exception, &traceback);
+    if (traceback)
+        PyException_SetTraceback(exception, traceback);
+    Py_XDECREF(traceback);
+    Py_XDECREF(type);
+    return exception;
+}
+
 static KpException exception_for(KpErrorKind kind)
 {
     switch (kind) {
@@ -229,12 +241,8 @@ void *kp_raise_from_numpy(KpState *state, const char *what)
         kind = KP_EXCEPTION_ARGUMENT;
     else
         return NULL;
-    PyObject *class = NULL, *exception = NULL, *traceback = NULL;
-    PyErr_Fetch(&class, &exception, &traceback);
-    PyErr_NormalizeException(&class, &exception, &traceback);
+    PyObject *exception = kp_fetch_exception();
     kp_raise(state, kind, "%s cannot be used: %S", what, exception);
-    Py_XDECREF(traceback);
-    Py_XDECREF(exception);
-    Py_XDECREF(class);
+    Py_DECREF(exception);
     return NULL;
 }

@@ -17,6 +17,9 @@ void *kp_raise_error(KpState *state, const KpError *error);
 /* Turns NumPy's pending complaint about an argument into one of ours that begins with `what`. */
 void *kp_raise_from_numpy(KpState *state, const char *what);
 
+/* Clears the pending exception and returns it. */
+PyObject *kp_fetch_exception(void);
+
 /* The name of an object's type, for messages: "float", "ndarray". Truncated; never fails. */
 typedef struct KpTypeName {
     char text[64];

@@ -30,7 +30,7 @@ static PyObject *function_call(PyObject *self, PyObject *arguments, PyObject *ke
 {
     (void)arguments, (void)keywords;
     return kp_raise(kp_state_of(self), KP_EXCEPTION_UNSUPPORTED,
-                    "function '%U' can only be called from a kernel; its attribute `func` is the "
+                    "function `%U` can only be called from a kernel; its attribute `func` is the "
                     "plain Python function",
                     ((KpDecorated *)self)->name);
 }

@@ -24,7 +24,7 @@ static bool list_parameters(KpKernel *self)
         types[index] = definition->parameters[index].type;
         names[index] = definition->parameters[index].name;
         labels[index] =
-            kp_keep_text(decorated, PyUnicode_FromFormat("parameter '%s' of kernel '%U'",
+            kp_keep_text(decorated, PyUnicode_FromFormat("parameter `%s` of kernel `%U`",
                                                          names[index], decorated->name));
         if (!labels[index])
             return false;
@@ -66,7 +66,7 @@ static PyObject *read_options(KpState *state, PyObject *options, PyObject *keywo
     for (Py_ssize_t at = 0; done && PyDict_Next(more, &at, &name, &value);)
         if (PyDict_GetItem(overrides, name))
             done = kp_raise(state, KP_EXCEPTION_ARGUMENT,
-                            "option %R is given both as a keyword and in options=", name);
+                            "option `%S` is given both as a keyword and in `options`", name);
         else
             done = PyDict_SetItem(overrides, name, value) == 0;
     Py_XDECREF(more);
@@ -132,7 +132,7 @@ static PyObject *kernel_call(PyObject *self, PyObject *arguments, PyObject *keyw
 {
     (void)arguments, (void)keywords;
     return kp_raise(kp_state_of(self), KP_EXCEPTION_ARGUMENT,
-                    "kernel '%U' cannot be called; run it with "
+                    "kernel `%U` cannot be called; run it with "
                     "kernpkg.launch(kernel, dim=..., inputs=[...])",
                     ((KpDecorated *)self)->name);
 }

@@ -7,7 +7,7 @@
 
 typedef struct KpKernel {
     KpDecorated decorated;
-    /* For each parameter. A label begins a message: "parameter 'x' of kernel 'step'". */
+    /* For each parameter. A label begins a message: "parameter `x` of kernel `step`". */
     const KpType *types;
     const char *const *names, *const *labels;
     PyObject *overrides; /* a dict of the kernel's own options */

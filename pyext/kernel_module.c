@@ -38,7 +38,7 @@ static PyObject *find_module(KpState *state, PyObject *module)
         return find_named(state, module);
     if (kp_given(module) && !PyModule_Check(module))
         return kp_raise(state, KP_EXCEPTION_ARGUMENT,
-                        "module must be a name, a Python module or a kernpkg.Module, not %R",
+                        "`module` must be a name, a Python module or a kernpkg.Module, not %R",
                         module);
     PyObject *globals = kp_given(module) ? PyModule_GetDict(module) : PyEval_GetGlobals();
     return find_named(state, globals ? PyDict_GetItemString(globals, "__name__") : NULL);

@@ -109,12 +109,6 @@ bool kp_run_kernel(KpState *state, KpKernel *kernel, const KpExtents *extents,
     return done;
 }
 
-bool kp_check_stream(KpState *state, PyObject *stream)
-{
-    return !kp_given(stream) ||
-           kp_raise(state, KP_EXCEPTION_ARGUMENT, "the CPU has no streams; leave stream out");
-}
-
 bool kp_check_adjoint(KpState *state, PyObject *adjoint)
 {
     bool wanted = false;
@@ -161,8 +155,9 @@ static bool check_blocks(KpState *state, PyObject *const *values)
 {
     int64_t unused;
     return (!values[MAX_BLOCKS] ||
-            kp_read_integer(state, values[MAX_BLOCKS], "max_blocks", &unused)) &&
-           (!values[BLOCK_DIM] || kp_read_integer(state, values[BLOCK_DIM], "block_dim", &unused));
+            kp_read_integer(state, values[MAX_BLOCKS], "`max_blocks`", &unused)) &&
+           (!values[BLOCK_DIM] ||
+            kp_read_integer(state, values[BLOCK_DIM], "`block_dim`", &unused));
 }
 
 static PyObject *launch(PyObject *module, PyObject *const *given, Py_ssize_t count,

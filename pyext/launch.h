@@ -12,8 +12,6 @@ bool kp_init_launch(PyObject *module, KpState *state);
 bool kp_run_kernel(KpState *state, KpKernel *kernel, const KpExtents *extents,
                    PyObject *const *arguments);
 
-/* Raises unless a `stream` argument is left out or None. */
-bool kp_check_stream(KpState *state, PyObject *stream);
 /* Raises if an `adjoint` argument is true. */
 bool kp_check_adjoint(KpState *state, PyObject *adjoint);
 

@@ -39,11 +39,11 @@ static bool read_parameter(KpDecorated *self, PyObject *tree, PyObject *default_
         !read_annotation(self, parameter->name, &at, &annotation))
         return false;
     if (!annotation)
-        return kp_raise_at(self, &at, KP_ERROR_COMPILE, "parameter '%s' has no type annotation; %s",
+        return kp_raise_at(self, &at, KP_ERROR_COMPILE, "parameter `%s` has no type annotation; %s",
                            parameter->name, type_advice);
     if (!(parameter->type = kp_type_from_python(state, annotation)))
         return kp_raise_at(self, &at, KP_ERROR_COMPILE_TYPE,
-                           "parameter '%s' is annotated with %R, which kernels do not have; %s",
+                           "parameter `%s` is annotated with %R, which kernels do not have; %s",
                            parameter->name, annotation, type_advice);
     if (!default_value)
         return true;

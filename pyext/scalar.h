@@ -19,7 +19,7 @@ PyObject *kp_scalar_new(KpState *state, KpType type, KpScalar value);
 /* A plain bool, int or float. */
 PyObject *kp_scalar_to_python(KpType type, KpScalar value);
 /* A number as a value of `type`, for an argument: a float is no integer, and an integer must be in
- * range. Messages begin with `what`, such as "parameter 'n' of kernel 'step'". */
+ * range. Messages begin with `what`, such as "parameter `n` of kernel `step`". */
 bool kp_scalar_from_python(KpState *state, PyObject *object, KpType type, const char *what,
                            KpScalar *value);
 

@@ -17,7 +17,7 @@ static PyObject *find(Reader *reader, const char *name)
     PyObject *value = reader->ok ? PyDict_GetItemString(reader->values, name) : Py_None;
     if (value)
         return value;
-    PyErr_Format(PyExc_SystemError, "kernpkg.config has no option '%s'", name);
+    PyErr_Format(PyExc_SystemError, "kernpkg.config has no option `%s`", name);
     reader->ok = false;
     return Py_None;
 }

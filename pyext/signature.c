@@ -44,10 +44,10 @@ static bool bind_keyword(const Binding *binding, PyObject *keyword, PyObject *va
 {
     int index = find_parameter(binding, keyword);
     if (index < 0)
-        return kp_raise(binding->state, KP_EXCEPTION_ARGUMENT, "%s() has no parameter %R",
+        return kp_raise(binding->state, KP_EXCEPTION_ARGUMENT, "%s() has no parameter `%S`",
                         binding->signature->function, keyword);
     if (binding->values[index])
-        return kp_raise(binding->state, KP_EXCEPTION_ARGUMENT, "%s() got two values for %R",
+        return kp_raise(binding->state, KP_EXCEPTION_ARGUMENT, "%s() got two values for `%S`",
                         binding->signature->function, keyword);
     binding->values[index] = value;
     return true;
@@ -57,7 +57,7 @@ static bool finish(const Binding *binding)
 {
     for (int index = 0; index < binding->signature->required; index++)
         if (!binding->values[index])
-            return kp_raise(binding->state, KP_EXCEPTION_ARGUMENT, "%s() needs the argument %R",
+            return kp_raise(binding->state, KP_EXCEPTION_ARGUMENT, "%s() needs the argument `%S`",
                             binding->signature->function, name_at(binding, index));
     return true;
 }

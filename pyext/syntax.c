@@ -67,7 +67,7 @@ static const struct {
 } refusals[] = {
     {" List ", "lists are not supported in kernels; use a tuple, or pass an array"},
     {" Dict ", "dicts are not supported in kernels; use variables, or pass an array"},
-    {" Set ", "sets are not supported in kernels; compare with == and join the tests with 'or'"},
+    {" Set ", "sets are not supported in kernels; compare with == and join the tests with `or`"},
     {" ListComp SetComp DictComp GeneratorExp ",
      "comprehensions are not supported in kernels; write a for loop"},
     {" Lambda ", "lambda is not supported in kernels; define a function with @kernpkg.func"},
@@ -78,8 +78,8 @@ static const struct {
     {" Raise ", "raise is not supported in kernels; use assert, or set a flag in an array"},
     {" With AsyncWith ", "with is not supported in kernels; put it around the launch"},
     {" In NotIn ",
-     "'in' is not supported in kernels; compare with == and join the tests with 'or'"},
-    {" Is IsNot ", "'is' is not supported in kernels; compare with == or !=, or for a value that "
+     "`in` is not supported in kernels; compare with == and join the tests with `or`"},
+    {" Is IsNot ", "`is` is not supported in kernels; compare with == or !=, or for a value that "
                    "is known beforehand write kernpkg.static(x is None)"},
     {" NamedExpr ", ":= is not supported in kernels; assign on a line of its own"},
     {" Slice ", "slices are not supported in kernels; index one element at a time, or slice the "
@@ -233,7 +233,7 @@ static bool finish_constant(Walker *walker, PyObject *tree, KpNode *node)
         return refuse(node, "bytes are not supported in kernels; use a string or an integer");
     if (PyComplex_Check(object))
         return refuse(node, "complex numbers are not supported in kernels; use two floats");
-    return refuse(node, "'...' is not supported in an expression; write out each index");
+    return refuse(node, "`...` is not supported in an expression; write out each index");
 }
 
 static bool finish_subscript(Walker *walker, PyObject *tree, KpNode *node)

@@ -158,7 +158,10 @@ PyObject *kp_convert_value(KpState *state, const KpValue *value)
         return Py_NewRef(Py_None);
     case KP_VALUE_LITERAL:
     case KP_VALUE_CONSTANT:
-        return kp_value_to_python(state, value);
+        /* Plain numbers index, format and compute as Python's do. But a plain float would come
+         * back as a float32, so a float64 keeps its type. */
+        return value->type == KP_F64 ? kp_value_to_python(state, value)
+                                     : kp_scalar_to_python(value->type, value->scalar);
     case KP_VALUE_STRING:
         return PyUnicode_FromString(value->text);
     case KP_VALUE_TUPLE:
@@ -172,21 +175,9 @@ PyObject *kp_convert_value(KpState *state, const KpValue *value)
     }
 }
 
-static PyObject *fetch_exception(void)
-{
-    PyObject *type, *exception, *traceback;
-    PyErr_Fetch(&type, &exception, &traceback);
-    PyErr_NormalizeException(&type, &exception, &traceback);
-    if (traceback)
-        PyException_SetTraceback(exception, traceback);
-    Py_XDECREF(traceback);
-    Py_XDECREF(type);
-    return exception;
-}
-
 PyObject *kp_take_exception(void)
 {
-    return PyErr_ExceptionMatches(PyExc_Exception) ? fetch_exception() : NULL;
+    return PyErr_ExceptionMatches(PyExc_Exception) ? kp_fetch_exception() : NULL;
 }
 
 PyObject *kp_summarize_exception(PyObject *exception)
@@ -205,7 +196,7 @@ KpErrorKind kp_kind_of_exception(PyObject *exception)
 
 void kp_set_cause(PyObject *cause)
 {
-    PyObject *exception = fetch_exception();
+    PyObject *exception = kp_fetch_exception();
     PyException_SetCause(exception, Py_NewRef(cause));
     PyErr_Restore(Py_NewRef((PyObject *)Py_TYPE(exception)), exception,
                   PyException_GetTraceback(exception));

@@ -15,7 +15,7 @@ typedef struct KpView {
 /* Describes `object`; None is empty and writable. *keeper becomes NULL, and nothing is allocated,
  * for None, our arrays and ndarrays: the memory lives as long as `object`. For another buffer it
  * is a new reference that keeps the memory in place. Messages begin with `what`, such as
- * "parameter 'x' of kernel 'step'". */
+ * "parameter `x` of kernel `step`". */
 bool kp_view_from_python(KpState *state, PyObject *object, const char *what, KpView *view,
                          PyObject **keeper);
 

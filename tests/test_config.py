@@ -71,7 +71,7 @@ def test_values_are_stored_as_plain_types():
 @pytest.mark.parametrize(
     ("name", "value", "message"),
     [
-        ("mode", "debgu", "takes \"release\" or \"debug\", not 'debgu'; did you mean 'debug'"),
+        ("mode", "debgu", 'takes "release" or "debug", not \'debgu\'; did you mean `debug`'),
         ("verify_fp", "false", "takes True or False"),
         ("verify_fp", 2, "takes True or False"),
         ("verify_fp", None, "takes True or False"),
@@ -82,7 +82,7 @@ def test_values_are_stored_as_plain_types():
         ("max_unroll", np.array(2.5), "an integer"),
         ("optimization_level", 4, "an integer from 0 to 3 or None"),
         ("cpu_simd_width", 3, "0, 1, 2, 4, 8, 16, 32 or 64"),
-        ("log_level", "warn", "did you mean 'warning'"),
+        ("log_level", "warn", "did you mean `warning`"),
         ("kernel_cache_dir", "", "a path or None"),
         ("write_code", "a\0b", "True, False or a path"),
         ("cpu_compiler_flags", "-funroll-everything", "-funroll-everything"),
@@ -91,7 +91,7 @@ def test_values_are_stored_as_plain_types():
 )
 def test_bad_value_names_the_allowed_ones_and_changes_nothing(name, value, message):
     before = snapshot()
-    with pytest.raises(kp.InvalidValueError, match=f"option '{name}' .*{message}"):
+    with pytest.raises(kp.InvalidValueError, match=f"option `{name}` .*{message}"):
         setattr(kp.config, name, value)
     with pytest.raises(ValueError):
         kp.init(print_launches=True, **{name: value})
@@ -99,7 +99,7 @@ def test_bad_value_names_the_allowed_ones_and_changes_nothing(name, value, messa
 
 
 def test_unknown_name_suggests_the_nearest():
-    message = "unknown option 'verfy_fp'; did you mean 'verify_fp'"
+    message = "unknown option `verfy_fp`; did you mean `verify_fp`"
     with pytest.raises(AttributeError, match=message):
         kp.config.verfy_fp = True
     with pytest.raises(ValueError, match=message):
@@ -135,7 +135,7 @@ def test_alias_shares_storage(alias, given, name, value):
 
 
 def test_two_names_for_one_option_are_a_type_error():
-    with pytest.raises(TypeError, match="'mode' is given twice, as 'mode' and 'debug'"):
+    with pytest.raises(TypeError, match="`mode` is given twice, as `mode` and `debug`"):
         kp.init(mode="debug", debug=True)
     assert kp.config.mode == "release"
 
@@ -143,7 +143,7 @@ def test_two_names_for_one_option_are_a_type_error():
 def test_deprecated_name_works_and_warns(caplog):
     kp.config.write_cl = "k.ll"
     assert kp.config.write_code == kp.config.write_cl == "k.ll"
-    assert caplog.messages == ["option 'write_cl' is deprecated; use 'write_code'"]
+    assert caplog.messages == ["option `write_cl` is deprecated; use `write_code`"]
 
 
 @pytest.mark.parametrize("name", ["use_precompiled_headers", "enable_backward", "highlight_cl"])
@@ -152,7 +152,7 @@ def test_option_without_effect_is_accepted_with_one_warning(name, caplog):
     kp.init(f"{name}=False")
     assert getattr(kp.config, name) is False
     assert len(caplog.messages) == 1
-    assert re.match(f"option '{name}' .*has no effect", caplog.messages[0])
+    assert re.match(f"option `{name}` .*has no effect", caplog.messages[0])
 
 
 def test_narrowest_scope_wins():
@@ -193,7 +193,7 @@ def test_environment_sets_options_and_code_beats_it(run_python):
 
 @pytest.mark.parametrize(
     ("variable", "message"),
-    [("KERNPKG_MAX_UNROLL", "not 'many'"), ("KERNPKG_MAX_UNROL", "did you mean 'max_unroll'")],
+    [("KERNPKG_MAX_UNROLL", "not 'many'"), ("KERNPKG_MAX_UNROL", "did you mean `max_unroll`")],
 )
 def test_bad_environment_variable_is_named(run_python, variable, message):
     done = run_python("-c", "import kernpkg", env={variable: "many"}, check=False)
@@ -215,7 +215,7 @@ def test_log_level_filters_what_reaches_logging(caplog):
 
 def test_warnings_show_without_logging_set_up(run_python):
     done = run_python("-c", "import kernpkg; kernpkg.config.lineinfo = True")
-    assert done.stderr == "kernpkg: warning: option 'lineinfo' has no effect in kernpkg\n"
+    assert done.stderr == "kernpkg: warning: option `lineinfo` has no effect in kernpkg\n"
 
 
 def test_help_shows_every_option_with_its_docstring():

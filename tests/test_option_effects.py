@@ -100,6 +100,7 @@ def test_verify_fp_raises_with_the_line():
 
 def test_fast_math_relaxes_float_instructions(listing):
     relaxed = re.compile(r"\b(fast|reassoc)\b")
+    kp.config.fuse_fp = False  # a fused multiply-add is a call, which stays exact
     assert not relaxed.search(listing("write_code"))
     assert relaxed.search(listing("write_code", make_scale(module_options={"fast_math": True})))
 
@@ -216,7 +217,7 @@ def test_verbose_reports_compiles_with_no_logging_set_up(run_script):
         kp.launch(mark, dim=1, inputs=[kp.zeros(1, int)])
     """
     assert re.search(
-        r"kernpkg: .*'mark'.* ms", run_script(source, env={"KERNPKG_VERBOSE": 1}).stderr
+        r"kernpkg: .*`mark`.* ms", run_script(source, env={"KERNPKG_VERBOSE": 1}).stderr
     )
 
 
@@ -234,8 +235,9 @@ def test_quiet_keeps_only_warnings(caplog):
 
 def test_print_launches_shows_each_launch(listing):
     kernel = make_scale()
+    line = "launch scale on cpu: dim=(64,), x=array[float32] of shape (64,)\n"
     for _ in range(2):
-        assert re.search(r"scale.*64.*cpu", listing("print_launches", kernel), re.DOTALL)
+        assert listing("print_launches", kernel) == line
 
 
 def test_print_ir_shows_our_ir_even_for_a_cached_kernel(listing):

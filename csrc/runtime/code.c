@@ -47,10 +47,11 @@ KpCode *kp_code_load(const KpSource *source, const char *cache_directory, KpCode
 {
     *report = (KpCodeReport){0};
     if (source->cpu->missing_feature) {
-        kp_error_set(error, KP_ERROR_RUNTIME, NULL,
-                     "cpu_compiler_flags asks for %s, which this CPU does not have; set it to None "
-                     "to compile for this CPU",
-                     source->cpu->missing_feature);
+        kp_error_set(
+            error, KP_ERROR_RUNTIME, NULL,
+            "`cpu_compiler_flags` asks for %s, which this CPU does not have; set it to None "
+            "to compile for this CPU",
+            source->cpu->missing_feature);
         return NULL;
     }
     KpCode *code = calloc(1, sizeof *code);

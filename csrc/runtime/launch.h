@@ -29,9 +29,9 @@ typedef struct KpLaunch {
     KpVariant variant;
 } KpLaunch;
 
-/* Completes the argument block for `rank` (1 to KP_MAX_RANK) extents, none negative. Call it again
- * whenever an array or the extents change. Reads shapes and strides only up to an array's rank.
- * False, with `error` filled, for too many threads or for atomics on a misaligned array. */
+/* Completes the argument block for `rank` (1 to KP_MAX_RANK) extents from 0 to INT32_MAX. Call it
+ * again whenever an array or the extents change. Reads shapes and strides only up to an array's
+ * rank. False, with `error` filled, for too many threads or for atomics on a misaligned array. */
 bool kp_launch_prepare(KpLaunch *launch, const int64_t *extents, unsigned rank, KpError *error);
 
 /* Runs `code`, which is launch->variant, on at most `max_threads` (0 for all), and returns when all

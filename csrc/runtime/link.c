@@ -16,7 +16,7 @@ static bool define_symbol(LLVMOrcLLJITRef jit, const char *name, KpError *error)
     uintptr_t address = kp_symbol_address(name);
     if (!address)
         return kp_error_set(error, KP_ERROR_INTERNAL, NULL,
-                            "the generated code calls '%s', which the runtime does not offer",
+                            "the generated code calls `%s`, which the runtime does not offer",
                             name);
     /* LLVM 15 renamed the pair, but not the pointer to it. */
     __typeof__(*(LLVMOrcCSymbolMapPairs)NULL) pair = {

@@ -22,12 +22,7 @@ static bool fill_grid(KpLaunch *launch, const int64_t *extents, unsigned rank, K
     int64_t count = 1;
     for (unsigned axis = 0; axis < rank; axis++) {
         if (__builtin_mul_overflow(count, extents[axis], &count) || count > MAX_THREADS)
-            return kp_error_set(error, KP_ERROR_VALUE, NULL, "dim asks for over 2**62 threads");
-        if (axis < id_count && extents[axis] > INT32_MAX)
-            return kp_error_set(error, KP_ERROR_VALUE, NULL,
-                                "dim has an axis of %" PRId64 " threads, but tid() is an int32; "
-                                "launch over more dimensions, each below 2**31",
-                                extents[axis]);
+            return kp_error_set(error, KP_ERROR_VALUE, NULL, "`dim` asks for over 2**62 threads");
         if (axis < id_count)
             grid->dims[axis] = extents[axis];
         else if (id_count)
@@ -123,7 +118,7 @@ bool kp_launch_prepare(KpLaunch *launch, const int64_t *extents, unsigned rank, 
         KpArrayArgument *array = kp_array_in(launch->arguments, &at);
         if (at.use->atomic && !is_aligned(array, &at))
             return kp_error_set(error, KP_ERROR_VALUE, NULL,
-                                "the kernel updates '%s' atomically, so its elements must be "
+                                "the kernel updates `%s` atomically, so its elements must be "
                                 "aligned to %u bytes; pass an aligned copy",
                                 launch->names[at.parameter], at.element_bytes);
         KpSharing sharing = at.use->sharing;

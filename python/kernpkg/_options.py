@@ -81,7 +81,7 @@ class Domain:
                 return bool(number)
 
         hint = _suggestion(value, [*self.words, *self.names]) if isinstance(value, str) else ""
-        raise InvalidValueError(f"option {name!r} takes {self}, not {given!r}{hint}")
+        raise InvalidValueError(f"option `{name}` takes {self}, not {given!r}{hint}")
 
     def __str__(self) -> str:
         choices = ["True", "False"] if bool in self.types else []
@@ -151,7 +151,7 @@ class Option:
             try:
                 self.check(value)
             except Error as error:
-                raise InvalidValueError(f"option {name!r} cannot be {value!r}: {error}") from None
+                raise InvalidValueError(f"option `{name}` cannot be {value!r}: {error}") from None
         return value
 
 
@@ -166,25 +166,25 @@ def _suggestion(typed: str, candidates: Collection[str], cutoff: float = 0.6) ->
     import difflib
 
     nearest = difflib.get_close_matches(typed.lower(), candidates, n=1, cutoff=cutoff)
-    return f"; did you mean {nearest[0]!r}?" if nearest else ""
+    return f"; did you mean `{nearest[0]}`?" if nearest else ""
 
 
 def _unknown(name: object) -> OptionError:
     if name == "version":
-        return OptionError("option 'version' is read-only")
+        return OptionError("option `version` is read-only")
     if isinstance(name, str) and name in NO_COUNTERPART:
-        return OptionError(f"kernpkg has no option {name!r}: {NO_COUNTERPART[name]}")
+        return OptionError(f"kernpkg has no option `{name}`: {NO_COUNTERPART[name]}")
     hint = _suggestion(str(name), [*options, *aliases, *NO_EFFECT])
-    return OptionError(f"unknown option {name!r}{hint}")
+    return OptionError(f"unknown option `{name}`{hint}")
 
 
 def _warn_about(name: str) -> None:
     if name in NO_EFFECT:
-        message = f"option {name!r} has no effect in kernpkg"
+        message = f"option `{name}` has no effect in kernpkg"
     elif name in DEPRECATED:
-        message = f"option {name!r} is deprecated and has no effect"
+        message = f"option `{name}` is deprecated and has no effect"
     elif name in aliases and aliases[name][1].deprecated:
-        message = f"option {name!r} is deprecated; use {aliases[name][0].name!r}"
+        message = f"option `{name}` is deprecated; use `{aliases[name][0].name}`"
     else:
         return
     if name not in _warned and _log_level() <= _report.WARNING:
@@ -220,7 +220,7 @@ def _check(name: str, value: object, scope: str) -> tuple[str, object]:
     option, alias = aliases.get(name) or (options[name], Alias(name))
     if scope not in option.scopes:
         places = _report.one_of([SCOPES[each] for each in option.scopes])
-        raise OptionError(f"option {name!r} can be set {places}, but not {SCOPES[scope]}")
+        raise OptionError(f"option `{name}` can be set {places}, but not {SCOPES[scope]}")
     if value is None and scope != "G":
         return option.name, None
     return option.name, option.convert(name, alias.to_option(value))
@@ -235,7 +235,7 @@ def _check_all(entries: list[tuple[str, object]], scope: str, origin: str = "") 
             canonical, value = _check(name, given, scope)
             if canonical in values:
                 raise ArgumentError(
-                    f"option {canonical!r} is given twice, as {spellings[canonical]!r} and {name!r}"
+                    f"option `{canonical}` is given twice, as `{spellings[canonical]}` and `{name}`"
                 )
         except Error as error:
             if origin:
@@ -338,7 +338,7 @@ class Config(ModuleType):
             _set_globally([(name, value)])
 
     def __delattr__(self, name: str) -> None:
-        raise OptionError(f"option {name!r} cannot be deleted")
+        raise OptionError(f"option `{name}` cannot be deleted")
 
     def __dir__(self) -> list[str]:
         return ["version", *options]

@@ -13,6 +13,8 @@ from collections.abc import Iterable, Iterator
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
+from kernpkg._core import ArgumentError
+
 # Flags of a code object.
 _ASYNCHRONOUS = 0x80 | 0x200
 _FUTURE_ANNOTATIONS = 0x1000000
@@ -47,7 +49,7 @@ def exec_source(text: str, globals: dict[str, Any]) -> None:
     import linecache
 
     if not isinstance(text, str):
-        raise TypeError(f"exec_source() takes the text as a str, not {type(text).__name__}")
+        raise ArgumentError(f"exec_source() takes the text as a str, not {type(text).__name__}")
     path = f"<exec_source {hashlib.sha256(text.encode()).hexdigest()[:12]}>"
     kept = _executed.setdefault(path, _Text(text))
     linecache.cache[path] = (len(text), None, [line + "\n" for line in kept.lines], path)
@@ -69,12 +71,12 @@ def capture(function: FunctionType) -> tuple[str, int, ast.FunctionDef | str, li
             continue
     if code.co_filename in _files:
         problem = (
-            f"the file has changed since '{code.co_name}' was loaded from it; "
+            f"the file has changed since `{code.co_name}` was loaded from it; "
             "reload the module or restart Python"
         )
     else:
         problem = (
-            f"Python has kept no source text for '{code.co_name}'; put it in a file, "
+            f"Python has kept no source text for `{code.co_name}`; put it in a file, "
             "or run its text with kernpkg.exec_source(text, globals())"
         )
     return *place, problem, []

@@ -39,8 +39,8 @@ def test_neither_can_be_called_from_python():
 @pytest.mark.parametrize(
     ("header", "pattern"),
     [
-        ("def k(a: int,\n speed)", "'speed' has no type annotation"),
-        ("def k(a: int,\n speed: list)", "'speed' is annotated with .*list"),
+        ("def k(a: int,\n speed)", "`speed` has no type annotation"),
+        ("def k(a: int,\n speed: list)", "`speed` is annotated with .*list"),
         ("def k(a: int,\n speed: 'flaot')", "NameError.*flaot"),
         ("def k(a: int,\n *rest: int)", "name each parameter"),
         ("def k(a: int,\n **rest: int)", "name each parameter"),
@@ -65,7 +65,7 @@ def test_things_that_cannot_be_decorated(decorator):
     for arguments in (["unique"], [print], [int], [waits, "name"]):
         with pytest.raises(kp.ArgumentError, match="by keyword"):
             decorator(*arguments)
-    with pytest.raises(kp.ArgumentError, match="name must be a str"):
+    with pytest.raises(kp.ArgumentError, match="`name` must be a str"):
         decorator(waits, name=1)
 
 

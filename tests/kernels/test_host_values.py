@@ -171,6 +171,27 @@ def test_static_tells_locals_apart_that_python_finds_equal():
     assert value_of(k) == len("0.0") + len("-0.0")
 
 
+def test_static_sees_integer_locals_as_plain_ints():
+    @kp.kernel
+    def k(out: kp.array[int]):
+        n = 3
+        for j in range(2):
+            out[0] += kp.static(int(type(n) is int and type(j) is int))
+        out[0] += kp.static(n**40 // 3**38)
+
+    assert value_of(k) == 2 + 9
+
+
+def test_static_keeps_the_precision_of_a_float64_local():
+    @kp.kernel
+    def k(out: kp.array[int]):
+        tenth = kp.float64(0.1)
+        same = kp.static(tenth)
+        out[0] = int(kp.float64(same) == tenth)
+
+    assert value_of(k) == 1
+
+
 def test_only_our_static_is_static():
     @kp.func
     def double(x: int):

@@ -135,7 +135,7 @@ def test_wrong_argument(index, value, pattern):
     with pytest.raises(RuntimeError, match=pattern) as caught:
         kp.launch(scale, 4, arguments)
     name = ["source", "factor", "offset", "target"][index]
-    assert f"parameter '{name}' of kernel 'scale'" in str(caught.value)
+    assert f"parameter `{name}` of kernel `scale`" in str(caught.value)
     assert isinstance(caught.value, kp.Error)
     assert not target.any()
 
@@ -146,9 +146,9 @@ def test_int64_for_int_says_both_ways_to_fix_it():
 
 
 def test_wrong_count():
-    with pytest.raises(RuntimeError, match="parameter 'offset' of kernel 'scale'.*4.*given 2"):
+    with pytest.raises(RuntimeError, match="parameter `offset` of kernel `scale`.*4.*given 2"):
         kp.launch(scale, 1, [None], [1.0])
-    with pytest.raises(RuntimeError, match=r"'count' takes 1 argument \(total\).*given 600"):
+    with pytest.raises(RuntimeError, match=r"`count` takes 1 argument \(total\).*given 600"):
         kp.launch(count, 1, [None] * 300, [None] * 300)
 
 
@@ -182,7 +182,7 @@ def test_limits_of_integer_arguments(name):
     )
     for inside, outside in [(limits.min, limits.min - 1), (limits.max, limits.max + 1)]:
         kp.launch(kernel, 1, [out, inside])
-        with pytest.raises(OverflowError, match="'value'"):
+        with pytest.raises(OverflowError, match="`value`"):
             kp.launch(kernel, 1, [out, outside])
         assert out[0] == inside
 

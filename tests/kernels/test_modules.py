@@ -36,7 +36,7 @@ def test_ways_to_name_a_module(name):
         assert kp.kernel(store, module=given).module is module
         assert kp.func(store, module=given).module is module
     assert kp.kernel(store).module is kp.get_module(__name__)
-    with pytest.raises(TypeError, match="module must be"):
+    with pytest.raises(TypeError, match="`module` must be"):
         kp.kernel(store, module=3)
 
 

@@ -59,12 +59,12 @@ def test_setters(command, out):
         ("set_dim", [(2, -1)], ValueError, "negative"),
         ("set_param_at_index", [2, 1.0], IndexError, "no parameter 2"),
         ("set_param_at_index", [-1, 1.0], IndexError, "no parameter -1"),
-        ("set_param_at_index", [0, np.zeros(4)], RuntimeError, "'out'.*float64"),
+        ("set_param_at_index", [0, np.zeros(4)], RuntimeError, "`out`.*float64"),
         ("set_param_at_index", [1, 2.0, True], NotImplementedError, "adjoint"),
-        ("set_param_by_name", ["amuont", 1.0], ValueError, "did you mean 'amount'"),
+        ("set_param_by_name", ["amuont", 1.0], ValueError, "did you mean `amount`"),
         ("set_param_by_name", [1, 1.0], TypeError, "str"),
         ("set_params", [[None, 2.0, 3.0]], IndexError, "2 parameters, not 3"),
-        ("set_params", [[None, "2.0"]], RuntimeError, "'amount'"),
+        ("set_params", [[None, "2.0"]], RuntimeError, "`amount`"),
     ],
 )
 def test_failed_setter_changes_nothing(command, out, method, arguments, kind, pattern):
@@ -75,7 +75,7 @@ def test_failed_setter_changes_nothing(command, out, method, arguments, kind, pa
 
 
 def test_arguments_are_checked_when_recorded_and_when_run(command, out):
-    with pytest.raises(RuntimeError, match="'amount'"):
+    with pytest.raises(RuntimeError, match="`amount`"):
         kp.launch(add, 4, [out, None], record_cmd=True)
     out.flags.writeable = False
     with pytest.raises(RuntimeError, match="read-only"):

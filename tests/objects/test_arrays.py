@@ -168,13 +168,13 @@ def test_from_data(data, dtype, expected):
         ({"data": np.zeros((1,) * 5)}, "5 dimensions"),
         ({"data": [1, 2, 3], "shape": (2, 2)}, "the shape cannot be used"),
         ({"data": [1], "ptr": 8}, "not both"),
-        ({"shape": 3}, "needs 'data' or a 'dtype'"),
-        ({"dtype": int, "ptr": 8}, "needs a 'shape'"),
+        ({"shape": 3}, "needs `data` or a `dtype`"),
+        ({"dtype": int, "ptr": 8}, "needs a `shape`"),
         ({"dtype": int, "ptr": 0, "shape": 1}, "null"),
         ({"dtype": int, "ptr": 8, "shape": 3, "capacity": 8}, "span 12 bytes"),
         ({"data": [1], "requires_grad": True}, "not supported yet"),
         ({"data": [1], "device": "cuda"}, "not available"),
-        ({"data": [1], "dtpye": int}, "no parameter 'dtpye'"),
+        ({"data": [1], "dtpye": int}, "no parameter `dtpye`"),
     ],
 )
 def test_bad_constructor_arguments(arguments, message):
@@ -183,9 +183,9 @@ def test_bad_constructor_arguments(arguments, message):
 
 
 def test_calls_are_checked_like_python_calls():
-    with pytest.raises(TypeError, match="two values for 'shape'"):
+    with pytest.raises(TypeError, match="two values for `shape`"):
         kp.zeros(1, shape=2)
-    with pytest.raises(TypeError, match="needs the argument 'src'"):
+    with pytest.raises(TypeError, match="needs the argument `src`"):
         kp.copy(kp.zeros(1))
     with pytest.raises(TypeError, match="at most 1 argument,"):
         kp.get_device("cpu", 0)

@@ -66,7 +66,7 @@ def test_code_for_another_cpu_is_refused_and_the_process_carries_on():
     flags = [name for name, listed in absent.items() if listed not in HOST_FEATURES]
     if not flags:
         pytest.skip("this CPU has every feature")
-    with pytest.raises(RuntimeError, match=f"cpu_compiler_flags asks for {flags[0]}"):
+    with pytest.raises(RuntimeError, match=f"`cpu_compiler_flags` asks for {flags[0]}"):
         gather(f"-m{flags[0]}")
     gather(None)
 

@@ -80,11 +80,11 @@ def test_a_launch_allocates_nothing_that_grows_with_dim(run_script):
     def peak_after(dim):
         total = np.zeros(1, np.int64)
         kp.launch(count, dim=dim, inputs=[total])
-        assert total[0] == dim
+        assert total[0] == np.prod(dim)
         return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
 
     before = peak_after(10**7)
-    print(peak_after(2**31 + 5) - before)
+    print(peak_after((2**16 + 1, 2**15)) - before)
     """
     assert int(run_script(PRELUDE + script).stdout) < 2**20
 

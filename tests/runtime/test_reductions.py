@@ -103,6 +103,6 @@ def test_atomics_on_a_misaligned_array_are_refused():
     kernel = scatter_kernel(kp.atomic_add, kp.int32)
     bins = np.zeros(17, np.uint8)[1:].view(np.int32)
     ones = np.ones(4, np.int32)
-    with pytest.raises(ValueError, match="'bins'.*aligned to 4 bytes"):
+    with pytest.raises(ValueError, match="`bins`.*aligned to 4 bytes"):
         kp.launch(kernel, dim=4, inputs=[ones, ones, bins])
     assert not bins.any()
