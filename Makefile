@@ -16,7 +16,9 @@ test: build $(VENV)/has-test
 demo: build $(VENV)/has-examples
 	$(BIN)/python -m kernpkg.examples.wave $(ARGS)
 
+# pip compiled the rivals to bytecode; with PYTHONDONTWRITEBYTECODE set, nothing would compile us.
 bench: build $(VENV)/has-bench
+	@$(BIN)/python -m compileall -q python
 	$(BIN)/python tests/benchmarks/run.py $(ARGS)
 
 lint: build $(VENV)/has-lint
