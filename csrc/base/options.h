@@ -28,13 +28,14 @@ static inline bool kp_options_equal(const KpOptions *a, const KpOptions *b)
 
 /* What the passes and the emitter need to know of a CPU. */
 typedef struct KpTarget {
-    unsigned vector_bytes;   /* of the widest float register */
-    unsigned masked_bytes;   /* the smallest element with masked loads and stores; 0 for none */
-    bool has_fma;            /* without it nothing is fused: emulation is far slower */
-    bool has_rounding;       /* floor, ceil, trunc and rint are instructions */
-    bool has_gather;         /* of 4- and 8-byte elements */
-    bool has_scatter;        /* likewise */
-    bool has_mask_registers; /* else a mask is best kept as a vector of int32 */
+    unsigned vector_bytes;    /* of the widest float register */
+    unsigned masked_bytes;    /* the smallest element with masked loads and stores; 0 for none */
+    bool has_fma;             /* without it nothing is fused: emulation is far slower */
+    bool has_rounding;        /* floor, ceil, trunc and rint are instructions */
+    bool has_integer_vectors; /* as wide as the float ones, where that is 32 bytes */
+    bool has_gather;          /* a fast one, of 4- and 8-byte elements */
+    bool has_scatter;         /* likewise */
+    bool has_mask_registers;  /* else a mask is best kept as a vector of int32 */
     /* The vector routine for a libm function such as "sinf" that takes `arity` full registers.
      * Writes its symbol and returns true, or returns false when the C library has none. */
     bool (*find_vector_math)(const struct KpTarget *target, const char *function, unsigned arity,

@@ -34,13 +34,13 @@ static const char *const spellings[KP_OP_COUNT][3] = {
     [KP_ROUND] = {[2] = ".round"},
 };
 
-/* <start, start + 1, ...> with each lane's number first XORed with `flip`. */
+/* <start, start + step, ...> with each lane's number first XORed with `flip`. */
 static const char *lane_list(KpEmitter *e, const char *type, unsigned lanes, unsigned start,
-                             unsigned flip)
+                             unsigned step, unsigned flip)
 {
     KpText text = {.arena = e->arena};
     for (unsigned k = 0; k < lanes; k++)
-        kp_text_printf(&text, "%s%s %u", k ? ", " : "<", type, start + (k ^ flip));
+        kp_text_printf(&text, "%s%s %u", k ? ", " : "<", type, start + step * (k ^ flip));
     kp_text_put(&text, ">");
     return text.chars;
 }
@@ -49,7 +49,7 @@ static const char *shuffle(KpEmitter *e, KpOperand first, const char *second, un
                            unsigned start, unsigned flip)
 {
     return kp_llvm_value(e, "shufflevector %s %s, %s %s, <%u x i32> %s", first.type, first.name,
-                         first.type, second, lanes, lane_list(e, "i32", lanes, start, flip));
+                         first.type, second, lanes, lane_list(e, "i32", lanes, start, 1, flip));
 }
 
 /* Calls libm on `count` lanes from `start`: the vector routine if there is one of that width. */
@@ -142,14 +142,13 @@ static const char *spell_arithmetic(KpEmitter *e, const KpInst *inst, KpOperand 
 
 static const char *spell_splat(KpEmitter *e, KpType type, KpOperand lane)
 {
-    unsigned width = e->c->plan.width;
-    const char *vector = kp_llvm_lanes_type(e, type, width);
+    const char *vector = kp_llvm_type(e, type);
+    if (kp_is_bool(type) && !e->c->target->has_mask_registers)
+        lane = (KpOperand){"i32", kp_llvm_value(e, "sext i1 %s to i32", lane.name)};
     const char *first =
         kp_llvm_value(e, "insertelement %s undef, %s %s, i32 0", vector, lane.type, lane.name);
-    return kp_llvm_truth(e, type,
-                         kp_llvm_value(e,
-                                       "shufflevector %s %s, %s undef, <%u x i32> zeroinitializer",
-                                       vector, first, vector, width));
+    return kp_llvm_value(e, "shufflevector %s %s, %s undef, <%u x i32> zeroinitializer", vector,
+                         first, vector, e->c->plan.width);
 }
 
 static const char *spell_lane_op(KpEmitter *e, const KpInst *inst, const KpOperand *args)
@@ -165,6 +164,32 @@ static const char *spell_lane_op(KpEmitter *e, const KpInst *inst, const KpOpera
                                            vector.name, args[2].type, args[2].name, args[1].name));
     const char *bits = kp_llvm_value(e, "bitcast %s %s to i%u", vector.type, vector.name, width);
     return width == 64 ? bits : kp_llvm_value(e, "zext i%u %s to i64", width, bits);
+}
+
+static const char *spell_halves(KpEmitter *e, const KpInst *inst, KpOperand pairs)
+{
+    unsigned width = e->c->plan.width;
+    const char *type = kp_llvm_lanes_type(e, inst->type, 2 * width);
+    const char *all = kp_llvm_value(e, "bitcast %s %s to %s", pairs.type, pairs.name, type);
+    return kp_llvm_value(e, "shufflevector %s %s, %s undef, <%u x i32> %s", type, all, type, width,
+                         lane_list(e, "i32", width, inst->immediate, 2, 0));
+}
+
+/* A mask that spans registers is folded into one first. */
+static const char *spell_any(KpEmitter *e, KpOperand mask)
+{
+    unsigned lanes = e->c->plan.width;
+    if (!e->c->target->has_mask_registers) {
+        for (; 4 * lanes > e->c->target->vector_bytes; lanes /= 2) {
+            const char *low = shuffle(e, mask, "undef", lanes / 2, 0, 0);
+            const char *high = shuffle(e, mask, "undef", lanes / 2, lanes / 2, 0);
+            mask.type = kp_llvm_lanes_type(e, KP_I32, lanes / 2);
+            mask.name = kp_llvm_value(e, "or %s %s, %s", mask.type, low, high);
+        }
+        mask.name = kp_llvm_value(e, "icmp slt %s %s, zeroinitializer", mask.type, mask.name);
+    }
+    const char *bits = kp_llvm_value(e, "bitcast <%u x i1> %s to i%u", lanes, mask.name, lanes);
+    return kp_llvm_value(e, "icmp ne i%u %s, 0", lanes, bits);
 }
 
 static const char *spell_complement(KpEmitter *e, const KpInst *inst, KpOperand value)
@@ -205,9 +230,13 @@ const char *kp_llvm_pure(KpEmitter *e, const KpInst *inst)
     case KP_SPLAT:
         return spell_splat(e, inst->type, args[0]);
     case KP_LANE_INDEX:
-        return lane_list(e, kp_llvm_lanes_type(e, inst->type, 0), width, 0, 0);
+        return lane_list(e, kp_llvm_lanes_type(e, inst->type, 0), width, 0, 1, 0);
     case KP_SWAP_LANES:
         return shuffle(e, args[0], "undef", width, 0, inst->immediate);
+    case KP_HALVES:
+        return spell_halves(e, inst, args[0]);
+    case KP_ANY:
+        return spell_any(e, args[0]);
     case KP_EXTRACT:
     case KP_INSERT:
     case KP_MASK_BITS:

@@ -279,7 +279,7 @@ KpRef kp_any(KpBuilder *b, KpRef mask)
     const KpInst *inst = kp_built(b, mask);
     if (!kp_is_vector(inst->type) || inst->op == KP_CONST || inst->op == KP_SPLAT)
         return kp_extract(b, mask, kp_int(b, KP_I32, 0));
-    return kp_cast(b, KP_BOOL, kp_mask_bits(b, mask));
+    return kp_build(b, (KpInst){.op = KP_ANY, .type = KP_BOOL, KP_ARGS(mask)});
 }
 
 KpRef kp_field(KpBuilder *b, KpOp op, KpRef array, unsigned axis)

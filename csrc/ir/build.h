@@ -7,6 +7,9 @@
 
 #include "ir/ir.h"
 
+/* Running this much for nothing is cheaper than testing a mask and branching. */
+enum { KP_SPECULATED_COST = 16 };
+
 /* A region while it is being built. */
 typedef struct KpScope {
     KpRegion region;

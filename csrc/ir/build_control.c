@@ -1,9 +1,6 @@
 /* Building ifs, loops and calls. */
 #include "ir/build.h"
 
-/* Running this much for nothing is cheaper than testing a mask and branching. */
-enum { SPECULATED_COST = 16 };
-
 static void leave_scope(KpBuilder *b)
 {
     b->scope->is_open = false;
@@ -67,7 +64,7 @@ static bool can_speculate(const KpBuilder *b, const KpBranch *branch)
         KP_EACH_INST (ref, &branch->arms[arm]->region) {
             KpOp op = kp_built(b, ref)->op;
             cost += kp_ops[op].cost;
-            if (!kp_is_pure(op) || cost > SPECULATED_COST || branch->arms[arm]->is_cold)
+            if (!kp_is_pure(op) || cost > KP_SPECULATED_COST || branch->arms[arm]->is_cold)
                 return false;
         }
     }

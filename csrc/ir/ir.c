@@ -76,6 +76,10 @@ static bool is_nonnegative(const KpFunction *function, KpRef ref, unsigned depth
     case KP_PARAM:
     case KP_ARGUMENT:
         return inst->flags & KP_FLAG_NONNEGATIVE;
+    case KP_ADD: /* a thread's index is below INT32_MAX */
+        return kp_inst(function, inst->args[0])->op == KP_TID &&
+               kp_inst(function, inst->args[1])->op == KP_CONST &&
+               kp_inst(function, inst->args[1])->constant.i == 1;
     case KP_MAX:
     case KP_AND:
         return ARG(0) || ARG(1);

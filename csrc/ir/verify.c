@@ -116,7 +116,9 @@ static bool fits(const KpInst *inst, const KpType *types)
     case KP_SWAP_LANES:
         return types[0] == inst->type && kp_is_vector(inst->type);
     case KP_MASK_BITS:
-        return types[0] == kp_vector_of(KP_BOOL) && inst->type == KP_U64;
+    case KP_ANY:
+        return types[0] == kp_vector_of(KP_BOOL) &&
+               inst->type == (inst->op == KP_ANY ? KP_BOOL : KP_U64);
     default:
         return true;
     }

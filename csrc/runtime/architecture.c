@@ -132,7 +132,9 @@ KpTarget kp_target_with(KpFeatureSet features)
         .masked_bytes = features & AVX ? 4 : 0,
         .has_fma = features & FMA,
         .has_rounding = features & SSE4_1,
-        .has_gather = features & AVX2,
+        /* Only AMD has SSE4A, and its gather is slower than a load for each lane. */
+        .has_gather = features & AVX2 && !(features & SSE4A),
+        .has_integer_vectors = features & AVX2,
     };
     if ((features & AVX512) == AVX512) {
         target.vector_bytes = 64;
@@ -148,7 +150,7 @@ char kp_vector_abi_letter(const KpTarget *target, unsigned register_bytes)
     case 16:
         return 'b';
     case 32:
-        return target->has_gather ? 'd' : 'c'; /* AVX2 or AVX */
+        return target->has_integer_vectors ? 'd' : 'c'; /* AVX2 or AVX */
     case 64:
         return 'e';
     default:

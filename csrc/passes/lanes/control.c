@@ -2,6 +2,8 @@
  * diverges runs under a mask, and is skipped when no lane needs it. */
 #include "passes/lanes/lanes.h"
 
+enum { MAX_TEST_DEPTH = 4 };
+
 /* `ref` as the scalar or vector that a value of `shape` travels as. */
 static KpRef pass_as(KpLanes *l, KpRef ref, KpShape shape)
 {
@@ -20,11 +22,23 @@ static KpRefs widen_arm(KpLanes *l, KpRef ref, const KpRegion *arm)
     return yields;
 }
 
+/* Whether an arm is short, and harmless even when no lane is active. Then a test for that, which
+ * would follow the data and so be mispredicted, costs more than it saves. */
+static bool can_always_run(const KpLanes *l, const KpRegion *arm)
+{
+    KP_EACH_INST (ref, arm) {
+        KpOp op = kp_inst(l->from, ref)->op;
+        if (!kp_is_pure(op) && !(op == KP_LOAD && l->steady && l->steady->pointers[ref].base))
+            return false;
+    }
+    return kp_region_cost(l->from, arm) <= KP_SPECULATED_COST;
+}
+
 static KpRefs widen_masked_arm(KpLanes *l, KpRef ref, const KpRegion *arm, KpRef condition,
                                bool is_cold)
 {
     KpBuilder *b = l->b;
-    if (!arm->insts.count)
+    if (can_always_run(l, arm))
         return widen_arm(l, ref, arm);
     KpRef outer = l->mask;
     l->mask = kp_active_where(l, condition);
@@ -83,6 +97,19 @@ static bool may_run_long(const KpFunction *function, const KpInst *loop)
     return has_inner_loop || !(loop->flags & KP_FLAG_BRIEF);
 }
 
+/* Adds each term of `a and b and ...` to terms[0] if it is uniform, else to terms[1]. */
+static void split_test(KpLanes *l, KpRef test, KpRef terms[2], unsigned depth)
+{
+    const KpInst *inst = kp_inst(l->from, test);
+    bool varies = l->shapes[test].kind != KP_UNIFORM;
+    if (varies && inst->op == KP_AND && depth) {
+        split_test(l, inst->args[0], terms, depth - 1);
+        split_test(l, inst->args[1], terms, depth - 1);
+    } else {
+        terms[varies] = kp_op(l->b, KP_AND, terms[varies], kp_widened(l, test));
+    }
+}
+
 /* When lanes leave at different times, the carried values are not blended: what an inactive lane
  * computes is never seen. Each result has its own carry instead, which keeps a lane's last value.
  */
@@ -120,11 +147,12 @@ void kp_widen_loop(KpLanes *l, KpRef ref)
         KP_PUSH(b->arena, next,
                 pass_as(l, body->yields.items[k], l->shapes[body->params.items[k]]));
     }
-    KpRef again = kp_widened(l, body->again);
+    KpRef terms[2] = {kp_bool(b, true), l->mask};
+    split_test(l, body->again, terms, MAX_TEST_DEPTH);
     uint32_t first_result = 0;
     if (diverges) {
-        again = kp_active_where(l, again);
-        KP_PUSH(b->arena, next, again);
+        terms[0] = kp_op(b, KP_AND, terms[0], kp_any(b, terms[1]));
+        KP_PUSH(b->arena, next, terms[1]);
         first_result = next.count;
         carried.count = 0;
     }
@@ -136,7 +164,7 @@ void kp_widen_loop(KpLanes *l, KpRef ref)
         KP_PUSH(b->arena, carried, k);
         KP_PUSH(b->arena, next, kp_where_active(l, value, kept));
     }
-    kp_loop_close(b, &loop, kp_any(b, again), next.items, next.items);
+    kp_loop_close(b, &loop, terms[0], next.items, next.items);
     for (uint32_t at = 0; at < carried.count; at++)
         kp_set_value(l, kp_result(ref, carried.items[at]), next.items[first_result + at]);
     l->mask = outer;

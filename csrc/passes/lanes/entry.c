@@ -4,7 +4,6 @@
  * Holds: see lanes.h. */
 #include "passes/lanes/lanes.h"
 
-/* The axes of tid(), then the repeats. */
 enum { MAX_AXES = KP_MAX_RANK + 1 };
 
 typedef struct Entry {
@@ -13,7 +12,6 @@ typedef struct Entry {
     const KpFunction *kernel;
     const KpShape *shapes;
     unsigned rank;
-    KpRef dims[MAX_AXES]; /* as i64 */
 } Entry;
 
 static KpLanes start_body(Entry *e, const KpShape *shapes, const KpRef *coordinates)
@@ -25,11 +23,12 @@ static KpLanes start_body(Entry *e, const KpShape *shapes, const KpRef *coordina
 }
 
 /* One vector of threads, of which the first `left`, or all, are active. */
-static void build_vector(Entry *e, const KpRef *coordinates, KpRef left)
+static void build_vector(Entry *e, const KpRef *coordinates, KpRef left, KpRef thread)
 {
     KpBuilder *b = e->b;
     KpLanes l = start_body(e, e->shapes, coordinates);
     if (e->pass.width > 1) {
+        l.thread = thread;
         l.count = kp_op_int(b, KP_MIN, left, e->pass.width);
         l.mask = l.count_mask =
             kp_op(b, KP_LT, kp_lane_index(b, KP_I32), kp_cast(b, KP_I32, l.count));
@@ -64,22 +63,25 @@ static KpRef build_steady_run(Entry *e, const KpRef *coordinates, KpRef left)
     return length;
 }
 
-/* The threads of one row, from the last of `coordinates` up to `stop`. */
+/* The threads of one row, from the last of `coordinates` up to `stop`. Rows tend to have an edge at
+ * each end, so starting with a general vector takes one probe rather than two. */
 static void build_row(Entry *e, KpRef *coordinates, KpRef stop)
 {
     KpBuilder *b = e->b;
     KpRef *column = &coordinates[e->rank ? e->rank - 1 : 0];
     KpLoop loop = kp_loop_open(b, KP_FLAG_FINITE);
     *column = kp_loop_carry(b, &loop, *column, 0);
-    KpRef steady_count = build_steady_run(e, coordinates, kp_op(b, KP_SUB, stop, *column));
-    if (steady_count)
-        *column = kp_op(b, KP_ADD, *column, steady_count);
     KpRef left = kp_op(b, KP_SUB, stop, *column);
-    KpBranch edge = kp_if_open(b, steady_count ? kp_cast(b, KP_BOOL, left) : kp_bool(b, true), 0);
-    build_vector(e, coordinates, left);
-    kp_if_end(b, &edge, 0, 0);
+    build_vector(e, coordinates, left, 0);
     *column = kp_op_int(b, KP_ADD, *column, e->pass.width);
-    kp_loop_close(b, &loop, kp_op(b, KP_LT, kp_int(b, KP_I64, e->pass.width), left), column, NULL);
+    left = kp_op_int(b, KP_SUB, left, e->pass.width);
+
+    KpRef none = kp_int(b, KP_I64, 0);
+    KpBranch has_room = kp_if_open(b, kp_op(b, KP_LE, kp_int(b, KP_I64, e->pass.width), left), 0);
+    KpRef steady_count = build_steady_run(e, coordinates, left);
+    steady_count = kp_if_end(b, &has_room, steady_count ? steady_count : none, none);
+    *column = kp_op(b, KP_ADD, *column, steady_count);
+    kp_loop_close(b, &loop, kp_op(b, KP_LT, steady_count, left), column, NULL);
 }
 
 /* Adds `amount` to the last of `count` digits, carrying by division. The first is not reduced. */
@@ -90,7 +92,7 @@ static void add_by_division(Entry *e, KpRef *digits, unsigned count, KpRef amoun
         KpRef sum = digits[axis]
                         ? kp_op(b, KP_ADD, kp_cast(b, kp_type_of(b, amount), digits[axis]), amount)
                         : amount;
-        KpRef dim = kp_cast(b, kp_type_of(b, amount), e->dims[axis]);
+        KpRef dim = kp_cast(b, kp_type_of(b, amount), e->pass.dims[axis]);
         digits[axis] = axis ? kp_op(b, KP_REM, sum, dim) : sum;
         amount = kp_op(b, KP_DIV, sum, dim);
     }
@@ -105,7 +107,7 @@ static void add_digits(Entry *e, KpRef *digits, unsigned count, const KpRef *ste
         KpType type = kp_type_of(b, digits[axis]);
         KpRef sum = kp_op(b, KP_ADD, digits[axis],
                           kp_op(b, KP_ADD, steps[axis], kp_cast(b, type, carries)));
-        KpRef dim = kp_cast(b, type, e->dims[axis]);
+        KpRef dim = kp_cast(b, type, e->pass.dims[axis]);
         carries = kp_op(b, KP_LE, dim, sum);
         digits[axis] = axis ? kp_op(b, KP_SELECT, carries, kp_op(b, KP_SUB, sum, dim), sum) : sum;
     }
@@ -128,7 +130,7 @@ static void build_rows(Entry *e, KpRef begin, KpRef end)
         coordinates[axis] = kp_loop_carry(b, &loop, coordinates[axis], 0);
         steps[axis] = kp_int(b, KP_I64, axis == last - 1);
     }
-    KpRef taken = kp_op(b, KP_MIN, left, kp_op(b, KP_SUB, e->dims[last], coordinates[last]));
+    KpRef taken = kp_op(b, KP_MIN, left, kp_op(b, KP_SUB, e->pass.dims[last], coordinates[last]));
     build_row(e, coordinates, kp_op(b, KP_ADD, coordinates[last], taken));
     next[0] = kp_op(b, KP_SUB, left, taken);
     coordinates[last] = kp_int(b, KP_I64, 0);
@@ -151,7 +153,7 @@ static void build_flat(Entry *e, KpRef begin, KpRef end)
     KpRef left = kp_loop_carry(b, &loop, total, 0);
     for (unsigned axis = 0; axis < count; axis++)
         coordinates[axis] = kp_loop_carry(b, &loop, coordinates[axis], 0);
-    build_vector(e, coordinates, left);
+    build_vector(e, coordinates, left, kp_op(b, KP_SUB, end, left));
     next[0] = kp_op_int(b, KP_SUB, left, width);
     add_digits(e, coordinates, count, steps);
     kp_loop_close(b, &loop, kp_op(b, KP_LT, kp_int(b, KP_I64, 0), next[0]), next, NULL);
@@ -172,7 +174,7 @@ void kp_pass_lanes(KpCompile *c)
     for (unsigned axis = 0; axis <= e.rank; axis++) {
         size_t offset = axis < e.rank ? offsetof(KpGrid, dims) + axis * sizeof(int64_t)
                                       : offsetof(KpGrid, repeats);
-        e.dims[axis] = kp_argument(&b, KP_I64, offset, KP_FLAG_NONNEGATIVE);
+        e.pass.dims[axis] = kp_argument(&b, KP_I64, offset, KP_FLAG_NONNEGATIVE);
     }
     e.shapes = kp_kernel_shapes(&e.pass, NULL);
     if (c->variant == KP_VARIANT_FLAT && e.rank)

@@ -28,6 +28,7 @@ typedef struct KpAccumulator {
 typedef struct KpLanesPass {
     KpCompile *c;
     unsigned width;
+    KpRef dims[KP_MAX_RANK + 1]; /* in the entry, as i64: the axes of tid(), then the repeats */
     KP_LIST(KpVersion *) versions;
     KP_LIST(KpAccumulator) accumulators;
     KpFunctions output;
@@ -53,10 +54,13 @@ typedef struct KpLanes {
     const bool *live;
     const uint32_t *use_counts;
     KpLaneValue *values;
+    const KpRef *later; /* the instructions after the one being widened, in its region */
+    uint32_t later_count;
     KpRef mask;              /* 0 when every lane is known to be active */
     KpRef count;             /* an i64: lanes from here on are never active */
     KpRef count_mask;        /* the mask of all the lanes before that, or 0 if not known */
     KpRef tids[KP_MAX_RANK]; /* lane 0's if the shape is not varying */
+    KpRef thread;            /* lane 0's number, if lanes run over the flattened launch */
     const KpSteady *steady;  /* or NULL */
     KpRef progress;          /* with `steady`, an i64: how far into the run lane 0 is */
 } KpLanes;
@@ -98,10 +102,15 @@ KpBranch kp_failure_open(KpLanes *l, KpRef ok, KpRef *lane);
 typedef KpRef KpPerLane(KpLanes *l, KpRef lane, const void *context);
 KpRef kp_each_lane(KpLanes *l, KpType type, bool is_hot, KpPerLane *build, const void *context);
 
+/* The same for inactive lanes too, and without branches. */
+KpRef kp_all_lanes(KpLanes *l, KpType type, KpPerLane *build, const void *context);
+
 /* memory.c */
-/* With the operands of `inst` as they are in lane 0. */
+/* With the operands of `inst` widened, or else as they are in lane 0. */
+KpAccess kp_widened_access(KpLanes *l, const KpInst *inst);
 KpAccess kp_first_lane_access(KpLanes *l, const KpInst *inst);
-/* Checks the active lanes' indices, if `inst` asks for that. */
+/* These check the active lanes' indices, if the access asks for that. */
+KpAddress kp_check_access(KpLanes *l, const KpAccess *access);
 KpAddress kp_checked_address(KpLanes *l, const KpInst *inst);
 KpRef kp_lane_pointer(KpBuilder *b, KpAddress address, KpRef lane);
 
@@ -124,6 +133,13 @@ void kp_write(KpBuilder *b, KpRef pointer, KpRef value, KpRef mask);
 KpRef kp_swap_lanes(KpBuilder *b, KpRef vector, unsigned bits);
 void kp_widen_load(KpLanes *l, KpRef ref);
 void kp_widen_store(KpLanes *l, KpRef ref);
+
+/* gather.c. `is_hot` spends code on speed. */
+KpRef kp_gather(KpLanes *l, const KpInst *inst, bool is_hot);
+void kp_scatter(KpLanes *l, const KpInst *inst, KpRef value, bool is_hot);
+/* If the element after this one is loaded too, as in an interpolation, sets both values from one
+ * gather of twice the size. */
+bool kp_gather_pair(KpLanes *l, KpRef ref);
 
 /* atomic.c */
 void kp_widen_atomic(KpLanes *l, KpRef ref);

@@ -81,17 +81,28 @@ static KpRef loop_over_lanes(KpLanes *l, KpRef results, KpPerLane *build, const 
     return next[1];
 }
 
+static KpRef no_results(KpLanes *l, KpType type)
+{
+    return type == KP_VOID ? 0 : kp_undef(l->b, kp_vector_of(type));
+}
+
+KpRef kp_all_lanes(KpLanes *l, KpType type, KpPerLane *build, const void *context)
+{
+    KpRef results = no_results(l, type);
+    for (unsigned lane = 0; lane < l->pass->width; lane++)
+        results = build_lane(l, kp_int(l->b, KP_I32, lane), results, build, context);
+    return results;
+}
+
 KpRef kp_each_lane(KpLanes *l, KpType type, bool is_hot, KpPerLane *build, const void *context)
 {
     KpBuilder *b = l->b;
     if (l->pass->width == 1)
         return build(l, kp_int(b, KP_I32, 0), context);
-    KpRef none = type == KP_VOID ? 0 : kp_int(b, kp_vector_of(type), 0), results = none;
     if (!is_hot || l->pass->width > MAX_UNROLLED_LANES)
-        return loop_over_lanes(l, none, build, context);
+        return loop_over_lanes(l, no_results(l, type), build, context);
     KpBranch full = kp_if_open(b, kp_all_active(l), 0);
-    for (unsigned lane = 0; lane < l->pass->width; lane++)
-        results = build_lane(l, kp_int(b, KP_I32, lane), results, build, context);
+    KpRef results = kp_all_lanes(l, type, build, context);
     kp_if_else(b, &full);
-    return kp_if_end(b, &full, results, loop_over_lanes(l, none, build, context));
+    return kp_if_end(b, &full, results, loop_over_lanes(l, no_results(l, type), build, context));
 }

@@ -54,33 +54,55 @@ static KpAccess describe(KpLanes *l, const KpInst *inst, KpRef (*operand)(KpLane
     return access;
 }
 
+/* An index that was clamped is hardly ever negative. If it is, it will not fit, and the
+ * general path takes it. */
 KpAccess kp_first_lane_access(KpLanes *l, const KpInst *inst)
 {
-    return describe(l, inst, first_lane_of);
+    KpAccess access = describe(l, inst, first_lane_of);
+    for (unsigned axis = 0; axis < access.rank; axis++) {
+        KpOp op = kp_inst(l->from, inst->args[1 + axis])->op;
+        if (op == KP_MIN && !(inst->flags & KP_FLAG_REGISTER))
+            access.flags &= ~(KP_FLAG_WRAP0 << axis);
+    }
+    return access;
 }
 
-KpAddress kp_checked_address(KpLanes *l, const KpInst *inst)
+KpAccess kp_widened_access(KpLanes *l, const KpInst *inst)
+{
+    return describe(l, inst, kp_widened);
+}
+
+KpAddress kp_check_access(KpLanes *l, const KpAccess *access)
 {
     KpBuilder *b = l->b;
-    KpAccess access = describe(l, inst, kp_widened);
-    if (inst->flags & KP_FLAG_CHECKED) {
+    if (access->flags & KP_FLAG_CHECKED) {
         KpRef lane;
-        KpBranch failure = kp_failure_open(l, kp_access_fits(b, &access), &lane);
-        KpAccess failed = access;
-        for (unsigned axis = 0; axis < access.rank; axis++) {
-            failed.shape[axis] = kp_extract(b, access.shape[axis], lane);
-            failed.indices[axis] = kp_extract(b, access.indices[axis], lane);
+        KpBranch failure = kp_failure_open(l, kp_access_fits(b, access), &lane);
+        KpAccess failed = *access;
+        for (unsigned axis = 0; axis < access->rank; axis++) {
+            failed.shape[axis] = kp_extract(b, access->shape[axis], lane);
+            failed.indices[axis] = kp_extract(b, access->indices[axis], lane);
         }
         kp_build(b, kp_index_fault(b, &failed, KP_FAULT, KP_FAULT_INDEX, 0));
         kp_if_end(b, &failure, 0, 0);
     }
-    return kp_address(b, &access);
+    return kp_address(b, access);
+}
+
+KpAddress kp_checked_address(KpLanes *l, const KpInst *inst)
+{
+    KpAccess access = kp_widened_access(l, inst);
+    return kp_check_access(l, &access);
 }
 
 KpRef kp_lane_pointer(KpBuilder *b, KpAddress address, KpRef lane)
 {
     address.base = kp_extract(b, address.base, lane);
-    address.offsets = address.offsets ? kp_extract(b, address.offsets, lane) : 0;
+    if (address.offsets) { /* 32-bit offsets are not negative */
+        KpRef offset = kp_extract(b, address.offsets, lane);
+        address.offsets =
+            kp_cast(b, KP_I64, kp_cast(b, kp_unsigned_of(kp_type_of(b, offset)), offset));
+    }
     return kp_pointer(b, address);
 }
 
@@ -131,6 +153,41 @@ static KpRef span_fits(KpBuilder *b, const KpAccess *access, unsigned axis, int 
     return is_narrow ? fits : kp_op(b, KP_AND, fits, kp_op(b, KP_LT, first, limit));
 }
 
+static bool is_at_tid(const KpLanes *l, const KpInst *inst)
+{
+    unsigned rank = kp_rank_of(kp_inst(l->from, inst->args[0])->type);
+    for (unsigned axis = 0; axis < rank; axis++) {
+        const KpInst *index = kp_inst(l->from, inst->args[1 + axis]);
+        if (index->op != KP_TID || index->immediate != axis)
+            return false;
+    }
+    return rank == l->pass->c->plan.rank && l->shapes[inst->args[0]].kind == KP_UNIFORM;
+}
+
+/* Over a flattened launch, a[tid()] is still contiguous if the array has the launch's own layout.
+ */
+static void find_flat(KpLanes *l, const KpInst *inst, KpAdjacent *adjacent)
+{
+    KpBuilder *b = l->b;
+    KpAccess access = kp_widened_access(l, inst);
+    const KpRef *dims = l->pass->dims;
+    KpRef step = kp_int(b, KP_I64, kp_scalar_bytes(access.element));
+    KpRef matches = kp_op_int(b, KP_EQ, dims[access.rank], 1);
+    for (unsigned axis = access.rank; axis-- > 0;) {
+        KpRef has_step = kp_op(b, KP_OR, kp_op(b, KP_EQ, access.strides[axis], step),
+                               kp_op_int(b, KP_EQ, dims[axis], 1));
+        matches =
+            kp_op(b, KP_AND, matches,
+                  kp_op(b, KP_AND, has_step, kp_op(b, KP_LE, dims[axis], access.shape[axis])));
+        step = kp_op(b, KP_MUL, step, dims[axis]);
+    }
+    adjacent->holds = adjacent->is_whole
+                          ? kp_op(b, KP_AND, matches, kp_op_int(b, KP_EQ, l->count, l->pass->width))
+                          : matches;
+    adjacent->pointer = kp_offset(b, access.data, l->thread, kp_scalar_bytes(access.element));
+    adjacent->stride = 1;
+}
+
 KpAdjacent kp_find_adjacent(KpLanes *l, KpRef ref, bool writes)
 {
     KpBuilder *b = l->b;
@@ -144,6 +201,8 @@ KpAdjacent kp_find_adjacent(KpLanes *l, KpRef ref, bool writes)
         adjacent = (KpAdjacent){kp_bool(b, true),
                                 kp_offset(b, start.base, moved, kp_scalar_bytes(element)),
                                 start.stride, true};
+    } else if (l->thread && is_at_tid(l, inst)) {
+        find_flat(l, inst, &adjacent);
     } else if (kp_lane_axis(l, inst, &axis, &adjacent.stride)) {
         KpAccess access = kp_first_lane_access(l, inst);
         KpRef run = 0, span = adjacent.is_whole ? kp_int(b, KP_I64, l->pass->width) : l->count;
@@ -204,57 +263,11 @@ void kp_write_adjacent(KpLanes *l, KpAdjacent adjacent, KpRef value)
     kp_if_end(b, &full, 0, 0);
 }
 
-typedef struct Transfer {
-    KpAddress address;
-    KpType element;
-    KpRef value; /* to be stored */
-} Transfer;
-
-static KpRef transfer_lane(KpLanes *l, KpRef lane, const void *context)
+/* Such an access leaves the fast path at the edges of every row, not just to report an error. */
+static bool is_nearly_linear(const KpLanes *l, const KpInst *inst)
 {
-    const Transfer *transfer = context;
-    KpRef pointer = kp_lane_pointer(l->b, transfer->address, lane);
-    if (!transfer->value)
-        return kp_read(l->b, transfer->element, pointer, 0);
-    kp_write(l->b, pointer, kp_extract(l->b, transfer->value, lane), 0);
-    return 0;
-}
-
-/* Inactive lanes copy an active one, so that the reads need no branches. */
-static KpRef harmless(KpLanes *l, KpRef part)
-{
-    if (!part || !kp_is_vector(kp_type_of(l->b, part)))
-        return part;
-    return kp_where_active(l, part, kp_extract(l->b, part, kp_first_lane(l, l->mask)));
-}
-
-static KpRef gather(KpLanes *l, const KpInst *inst, bool is_hot)
-{
-    KpBuilder *b = l->b;
-    Transfer transfer = {kp_checked_address(l, inst), inst->type, 0};
-    KpRef pointers = kp_pointer(b, transfer.address);
-    if (!kp_is_vector(kp_type_of(b, pointers)))
-        return kp_read(b, inst->type, pointers, 0);
-    if (l->pass->c->target->has_gather && kp_scalar_bytes(inst->type) >= 4)
-        return kp_read(b, kp_vector_of(inst->type), pointers, l->mask);
-    if (!is_hot)
-        return kp_each_lane(l, inst->type, false, transfer_lane, &transfer);
-    transfer.address.base = harmless(l, transfer.address.base);
-    transfer.address.offsets = harmless(l, transfer.address.offsets);
-    return kp_read(b, kp_vector_of(inst->type), kp_pointer(b, transfer.address), 0);
-}
-
-static void scatter(KpLanes *l, const KpInst *inst, KpRef value, bool is_hot)
-{
-    KpBuilder *b = l->b;
-    Transfer transfer = {kp_checked_address(l, inst), kp_type_of(b, value), value};
-    KpRef pointers = kp_pointer(b, transfer.address);
-    if (!kp_is_vector(kp_type_of(b, pointers)))
-        kp_write_adjacent(l, (KpAdjacent){.pointer = pointers}, value);
-    else if (l->pass->c->target->has_scatter && kp_scalar_bytes(transfer.element) >= 4)
-        kp_write(b, pointers, kp_splat(b, value), l->mask);
-    else
-        kp_each_lane(l, KP_VOID, is_hot, transfer_lane, &transfer);
+    unsigned rank = kp_rank_of(kp_inst(l->from, inst->args[0])->type);
+    return l->shapes[inst->args[rank]].kind == KP_NEARLY_LINEAR;
 }
 
 /* With free strides, the general path may well be the usual one. */
@@ -267,17 +280,23 @@ void kp_widen_load(KpLanes *l, KpRef ref)
 {
     KpBuilder *b = l->b;
     const KpInst *inst = kp_inst(l->from, ref);
+    if (l->values[ref].vector) /* as the second of a pair */
+        return;
     KpAdjacent adjacent = kp_find_adjacent(l, ref, false);
     KpRef value;
+    if (!adjacent.holds && kp_gather_pair(l, ref))
+        return;
     if (!adjacent.holds) {
-        value = gather(l, inst, true);
+        value = kp_gather(l, inst, true);
     } else if (kp_is_int(b, adjacent.holds, true)) {
         value = kp_read_adjacent(l, adjacent, inst->type);
     } else {
         KpBranch branch = kp_if_open(b, adjacent.holds, adjacent_odds(l));
         value = kp_splat(b, kp_read_adjacent(l, adjacent, inst->type));
         kp_if_else(b, &branch);
-        value = kp_if_end(b, &branch, value, kp_splat(b, gather(l, inst, !branch.flags)));
+        value =
+            kp_if_end(b, &branch, value,
+                      kp_splat(b, kp_gather(l, inst, !branch.flags || is_nearly_linear(l, inst))));
     }
     kp_set_value(l, ref, value);
 }
@@ -288,12 +307,12 @@ void kp_widen_store(KpLanes *l, KpRef ref)
     KpRef value = kp_widened(l, inst->args[inst->arg_count - 1]);
     KpAdjacent adjacent = kp_find_adjacent(l, ref, true);
     if (!adjacent.holds) {
-        scatter(l, inst, value, true);
+        kp_scatter(l, inst, value, true);
         return;
     }
     KpBranch branch = kp_if_open(l->b, adjacent.holds, adjacent_odds(l));
     kp_write_adjacent(l, adjacent, value);
     kp_if_else(l->b, &branch);
-    scatter(l, inst, value, !branch.flags);
+    kp_scatter(l, inst, value, !branch.flags);
     kp_if_end(l->b, &branch, 0, 0);
 }

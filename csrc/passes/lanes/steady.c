@@ -12,9 +12,25 @@ typedef struct Probe {
     KpLanes *l;
     KpSteady *steady;
     const bool *fixed;
-    KpRef run;
+    KpRef run, row_fits, start_fits;
+    KpRefs terms; /* already in those three */
     unsigned access_count;
 } Probe;
+
+static bool is_new(Probe *p, KpRef term)
+{
+    for (uint32_t k = 0; k < p->terms.count; k++)
+        if (p->terms.items[k] == term)
+            return false;
+    KP_PUSH(p->l->b->arena, p->terms, term);
+    return true;
+}
+
+static void limit_run(Probe *p, KpRef run)
+{
+    if (run && is_new(p, run))
+        p->run = kp_shorter_run(p->l->b, p->run, run);
+}
 
 /* Computes `ref` at the run's first thread. From here on it counts as exactly linear. */
 static void settle(Probe *p, KpRef ref)
@@ -32,7 +48,7 @@ static void settle(Probe *p, KpRef ref)
         *guess = (KpGuess){.base = l->tids[inst->immediate], .stride = l->shapes[ref].stride};
     else
         *guess = kp_guess_op(l->b, inst, l->shapes[ref], operands);
-    p->run = kp_shorter_run(l->b, p->run, guess->run);
+    limit_run(p, guess->run);
     guess->run = 0;
     if (l->shapes[ref].kind == KP_NEARLY_LINEAR)
         p->steady->values[ref] = *guess;
@@ -56,14 +72,19 @@ static void probe_access(Probe *p, KpRef ref, const KpInst *inst)
     for (unsigned k = 1; k <= rank; k++)
         settle(p, inst->args[k]);
 
-    /* A negative index counts from the end, and so also runs until the end. */
     KpAccess access = kp_first_lane_access(l, inst);
+    for (unsigned k = 0; k < rank; k++) {
+        /* What holds for a whole row is kept apart, so that it is worked out once a row. */
+        KpRef *fits =
+            l->shapes[inst->args[1 + k]].kind == KP_UNIFORM ? &p->row_fits : &p->start_fits;
+        if (is_new(p, kp_index_fits(b, &access, k)))
+            *fits = kp_op(b, KP_AND, *fits, kp_index_fits(b, &access, k));
+    }
+    /* A negative index counts from the end, and so also runs until the end. */
     KpRef index = kp_cast(b, KP_I64, kp_wrapped_index(b, &access, axis));
-    KpRef room = stride > 0   ? kp_op(b, KP_SUB, access.shape[axis], index)
-                 : stride < 0 ? kp_op_int(b, KP_ADD, index, 1)
-                              : kp_int(b, KP_I64, INT64_MAX);
-    room = kp_op(b, KP_SELECT, kp_access_fits(b, &access), room, kp_int(b, KP_I64, 0));
-    p->run = kp_shorter_run(b, p->run, room);
+    if (stride)
+        limit_run(p, stride > 0 ? kp_op(b, KP_SUB, access.shape[axis], index)
+                                : kp_op_int(b, KP_ADD, index, 1));
     p->steady->pointers[ref] = (KpGuess){.base = kp_address(b, &access).base, .stride = stride};
     p->access_count += stride != 0;
 }
@@ -99,7 +120,11 @@ KpRef kp_probe_steady(KpLanes *l, KpSteady *steady)
     steady->values = KP_NEW(c->arena, KpGuess, l->from->insts.count);
     steady->pointers = KP_NEW(c->arena, KpGuess, l->from->insts.count);
     Probe p = {.l = l, .steady = steady, .fixed = kp_find_fixed(c->arena, l->from, true)};
+    p.row_fits = p.start_fits = kp_bool(l->b, true);
     kp_walk(l->from, &l->from->body, visit_access, &p);
     kp_walk(l->from, &l->from->body, visit_comparison, &p);
-    return c->plan.cost <= p.access_count * MAX_COST_PER_ACCESS ? p.run : 0;
+    if (c->plan.cost > p.access_count * MAX_COST_PER_ACCESS)
+        return 0;
+    KpRef fits = kp_op(l->b, KP_AND, p.row_fits, p.start_fits);
+    return kp_op(l->b, KP_SELECT, fits, p.run, kp_int(l->b, KP_I64, 0));
 }

@@ -179,7 +179,10 @@ static void widen_inst(KpLanes *l, KpRef ref, const KpInst *inst)
 
 void kp_widen_region(KpLanes *l, const KpRegion *region)
 {
-    KP_EACH_INST (ref, region) {
+    for (uint32_t at = 0; at < region->insts.count; at++) {
+        KpRef ref = region->insts.items[at];
+        l->later = region->insts.items + at + 1;
+        l->later_count = region->insts.count - at - 1;
         l->b->span = kp_inst(l->from, ref)->span;
         if (l->live[ref])
             widen_inst(l, ref, kp_inst(l->from, ref));

@@ -1,0 +1,141 @@
+/* Loads and stores whose lanes each have an address of their own. */
+#include "passes/lanes/lanes.h"
+
+#include <string.h>
+
+enum { MAX_PAIR_DISTANCE = 64 };
+
+typedef struct Transfer {
+    KpAddress address;
+    KpType element;
+    KpRef value; /* to be stored */
+} Transfer;
+
+static KpRef transfer_lane(KpLanes *l, KpRef lane, const void *context)
+{
+    const Transfer *transfer = context;
+    KpRef pointer = kp_lane_pointer(l->b, transfer->address, lane);
+    if (!transfer->value)
+        return kp_read(l->b, transfer->element, pointer, 0);
+    kp_write(l->b, pointer, kp_extract(l->b, transfer->value, lane), 0);
+    return 0;
+}
+
+/* Inactive lanes copy an active one, so that the reads need no branches. */
+static KpRef harmless(KpLanes *l, KpRef part)
+{
+    if (!part || !kp_is_vector(kp_type_of(l->b, part)))
+        return part;
+    return kp_where_active(l, part, kp_extract(l->b, part, kp_first_lane(l, l->mask)));
+}
+
+static KpRef read_each(KpLanes *l, Transfer transfer, bool is_hot)
+{
+    KpBuilder *b = l->b;
+    KpRef pointers = kp_pointer(b, transfer.address);
+    if (!kp_is_vector(kp_type_of(b, pointers)))
+        return kp_read(b, transfer.element, pointers, 0);
+    if (l->pass->c->target->has_gather && kp_scalar_bytes(transfer.element) >= 4)
+        return kp_read(b, kp_vector_of(transfer.element), pointers, l->mask);
+    if (!is_hot)
+        return kp_each_lane(l, transfer.element, false, transfer_lane, &transfer);
+    transfer.address.base = harmless(l, transfer.address.base);
+    transfer.address.offsets = harmless(l, transfer.address.offsets);
+    return kp_all_lanes(l, transfer.element, transfer_lane, &transfer);
+}
+
+KpRef kp_gather(KpLanes *l, const KpInst *inst, bool is_hot)
+{
+    return read_each(l, (Transfer){kp_checked_address(l, inst), inst->type, 0}, is_hot);
+}
+
+/* An index as some value plus a constant. */
+typedef struct Sum {
+    KpRef value;
+    int64_t constant;
+} Sum;
+
+static Sum as_sum(const KpFunction *function, KpRef index)
+{
+    const KpInst *inst = kp_inst(function, index);
+    if (inst->op == KP_CONST)
+        return (Sum){0, inst->constant.i};
+    const KpInst *addend = inst->op == KP_ADD ? kp_inst(function, inst->args[1]) : NULL;
+    return addend && addend->op == KP_CONST ? (Sum){inst->args[0], addend->constant.i}
+                                            : (Sum){index, 0};
+}
+
+static bool loads_next_element(const KpFunction *function, const KpInst *load, const KpInst *other)
+{
+    uint32_t last = load->arg_count - 1;
+    if (other->op != KP_LOAD || other->arg_count != load->arg_count ||
+        memcmp(load->args, other->args, last * sizeof(KpRef)) != 0)
+        return false;
+    Sum first = as_sum(function, load->args[last]), second = as_sum(function, other->args[last]);
+    return first.value == second.value && first.constant >= -INT32_MAX &&
+           first.constant < INT32_MAX && second.constant == first.constant + 1;
+}
+
+/* A load of the element after `load`'s, coming soon after it and with no write between. */
+static KpRef find_partner(const KpLanes *l, const KpInst *load)
+{
+    for (uint32_t k = 0; k < l->later_count && k < MAX_PAIR_DISTANCE; k++) {
+        const KpInst *other = kp_inst(l->from, l->later[k]);
+        if (kp_ops[other->op].traits & (KP_WRITES | KP_CONTROL))
+            break;
+        if (loads_next_element(l->from, load, other) && !l->values[l->later[k]].vector)
+            return l->later[k];
+    }
+    return 0;
+}
+
+bool kp_gather_pair(KpLanes *l, KpRef ref)
+{
+    KpBuilder *b = l->b;
+    const KpInst *inst = kp_inst(l->from, ref);
+    bool can_pair = l->pass->c->variant == KP_VARIANT_DENSE && kp_scalar_bytes(inst->type) == 4 &&
+                    l->shapes[ref].kind == KP_VARYING;
+    KpRef partner = can_pair ? find_partner(l, inst) : 0;
+    if (!partner)
+        return false;
+    KpAccess access = kp_widened_access(l, inst), next = access;
+    KpRef *last_extent = &access.shape[access.rank - 1],
+          *last_index = &next.indices[access.rank - 1];
+    *last_extent = kp_op_int(b, KP_MAX, kp_op_int(b, KP_SUB, *last_extent, 1), 0);
+    access.flags &= ~KP_FLAGS_WRAP;
+    KpRef apart = kp_any(b, kp_active_where(l, kp_op(b, KP_NOT, kp_access_fits(b, &access))));
+
+    /* A negative index, or an error to report. */
+    KpBranch branch = kp_if_open(b, apart, KP_FLAG_UNLIKELY);
+    KpRef values[2] = {kp_splat(b, kp_gather(l, inst, false))};
+    b->span = kp_inst(l->from, partner)->span;
+    next.flags = kp_inst(l->from, partner)->flags;
+    *last_index = kp_op_int(b, KP_ADD, *last_index, 1);
+    values[1] =
+        kp_splat(b, read_each(l, (Transfer){kp_check_access(l, &next), inst->type, 0}, false));
+    kp_if_else(b, &branch);
+    KpRef pairs = kp_splat(b, read_each(l, (Transfer){kp_address(b, &access), KP_F64, 0}, true)),
+          halves[2];
+    for (unsigned half = 0; half < 2; half++)
+        halves[half] = kp_build(b, (KpInst){.op = KP_HALVES,
+                                            .type = kp_vector_of(inst->type),
+                                            .immediate = half,
+                                            KP_ARGS(pairs)});
+    kp_if_close(b, &branch, values, halves, 2, values);
+    kp_set_value(l, ref, values[0]);
+    kp_set_value(l, partner, values[1]);
+    return true;
+}
+
+void kp_scatter(KpLanes *l, const KpInst *inst, KpRef value, bool is_hot)
+{
+    KpBuilder *b = l->b;
+    Transfer transfer = {kp_checked_address(l, inst), kp_type_of(b, value), value};
+    KpRef pointers = kp_pointer(b, transfer.address);
+    if (!kp_is_vector(kp_type_of(b, pointers)))
+        kp_write_adjacent(l, (KpAdjacent){.pointer = pointers}, value);
+    else if (l->pass->c->target->has_scatter && kp_scalar_bytes(transfer.element) >= 4)
+        kp_write(b, pointers, kp_splat(b, value), l->mask);
+    else
+        kp_each_lane(l, KP_VOID, is_hot, transfer_lane, &transfer);
+}
