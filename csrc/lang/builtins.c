@@ -183,10 +183,18 @@ static KpValue kp_builtin_reversed(KpLower *l, const KpBuiltinCall *call)
     KpRef start = sequence.items[0].ref, stop = sequence.items[1].ref, step = sequence.items[2].ref;
     KpRef inward = kp_op(b, KP_SELECT, kp_op_int(b, KP_LT, step, 0),
                          kp_int(b, sequence.items->type, 1), kp_int(b, sequence.items->type, -1));
-    KpRef steps =
-        kp_op(b, KP_FLOOR_DIV, kp_op(b, KP_ADD, kp_op(b, KP_SUB, stop, start), inward), step);
-    KpRef last = kp_op(b, KP_ADD, start, kp_op(b, KP_MUL, steps, step));
-    return range_of(l, last, kp_op(b, KP_ADD, start, inward), kp_op(b, KP_NEG, step));
+    KpRef last = kp_op(b, KP_ADD, stop, inward), end = kp_op(b, KP_ADD, start, inward);
+    if (!kp_is_int(b, step, 1) && !kp_is_int(b, step, -1)) {
+        /* The distance may not fit the signed type. */
+        KpType type = kp_unsigned_of(sequence.items->type);
+        KpRef distance = kp_cast(b, type, kp_op(b, KP_MUL, kp_op(b, KP_SUB, start, last), inward));
+        KpRef excess = kp_op(b, KP_REM, distance, kp_cast(b, type, kp_op(b, KP_ABS, step)));
+        KpRef has_items = kp_op(b, KP_SELECT, kp_op_int(b, KP_LT, step, 0),
+                                kp_op(b, KP_LT, stop, start), kp_op(b, KP_LT, start, stop));
+        excess = kp_op(b, KP_MUL, kp_cast(b, sequence.items->type, excess), inward);
+        last = kp_op(b, KP_SELECT, has_items, kp_op(b, KP_ADD, last, excess), end);
+    }
+    return range_of(l, last, end, kp_op(b, KP_NEG, step));
 }
 
 static KpValue kp_builtin_type(KpLower *l, const KpBuiltinCall *call)

@@ -147,6 +147,8 @@ static bool fold_literals(KpLower *l, KpOperator operation, Wide a, Wide b, KpVa
         overflowed = __builtin_mul_overflow(a, b, &value);
     } else if (operation == KP_OPERATOR_SHIFT_LEFT && b >= 0) {
         overflowed = __builtin_mul_overflow(a, (Wide)1 << (b > 64 ? 65 : b), &value);
+    } else if (operation == KP_OPERATOR_SHIFT_RIGHT && b >= 0) {
+        value >>= b > 64 ? 64 : b;
     } else if (operation == KP_OPERATOR_POW && b >= 0 && (a < -1 || a > 1)) {
         for (; b > 0 && !overflowed; b--)
             overflowed = __builtin_mul_overflow(value, a, &value);

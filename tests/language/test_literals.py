@@ -102,3 +102,8 @@ def test_mathematical_constants(spell):
         "nan": math.nan,
     }
     check_expressions({f"kp.{spell(name)}": x for name, x in constants.items()}, "float64")
+
+
+def test_a_literal_shifts_right_by_any_count_as_in_python():
+    expected = {"(1 << 40) >> 70": 0, "-(1 << 40) >> 64": -1, "(1 << 63) >> 62": 2}
+    check_expressions(expected, "int32")

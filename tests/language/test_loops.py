@@ -386,3 +386,22 @@ def test_float_sum_keeps_its_order():
     out = np.zeros(17, np.float32)
     launch(column_sums, 17, x, out)
     assert_same(out, np.cumsum(x, axis=0)[-1])
+
+
+def test_reversed_ranges_may_span_more_than_their_type_holds():
+    @kp.kernel
+    def ends(bounds: kp.array2d[kp.int8], out: kp.array2d[int]):
+        i = kp.tid()
+        digest = 0
+        for k in reversed(range(bounds[i, 0], bounds[i, 1], bounds[i, 2])):
+            out[i, 0] += 1
+            digest += out[i, 0] * int(k)
+        out[i, 1] = digest
+
+    rows = list(
+        itertools.product([-127, -3, 0, 126], [-128, -4, 0, 127], [-127, -7, -1, 1, 3, 127])
+    )
+    out = np.zeros((len(rows), 2), np.int32)
+    launch(ends, len(rows), np.array(rows, np.int8), out)
+    ranges = [range(*row)[::-1] for row in rows]
+    assert_same(out, [[len(r), sum(n * k for n, k in enumerate(r, 1))] for r in ranges])
