@@ -86,10 +86,10 @@ static KpRef *bucket_of(const KpBuilder *b, const KpInst *inst)
     return &b->buckets[(hash * 0x9e3779b97f4a7c15U >> 32) & (b->bucket_count - 1)];
 }
 
-static bool is_shareable(KpOp op)
+static bool is_shareable(const KpBuilder *b, KpOp op)
 {
-    return op != KP_PARAM && op != KP_RESULT &&
-           !(kp_ops[op].traits & (KP_WRITES | KP_UNIQUE | KP_CONTROL));
+    unsigned distinct = KP_WRITES | KP_UNIQUE | KP_CONTROL | (b->separates_faults ? KP_FAULTS : 0);
+    return op != KP_PARAM && op != KP_RESULT && !(kp_ops[op].traits & distinct);
 }
 
 static void remember(KpBuilder *b, KpRef ref)
@@ -104,7 +104,7 @@ static void grow_buckets(KpBuilder *b)
     b->bucket_count *= 4;
     b->buckets = KP_NEW(b->arena, KpRef, b->bucket_count);
     for (KpRef ref = 1; ref < b->places.count; ref++)
-        if (is_shareable(kp_built(b, ref)->op))
+        if (is_shareable(b, kp_built(b, ref)->op))
             remember(b, ref);
 }
 
@@ -159,7 +159,7 @@ KpRef kp_build(KpBuilder *b, KpInst inst)
         inst.args = ordered;
     }
     KpRef ref = optimise && inst.arg_count ? kp_fold(b, &inst) : 0;
-    if (!ref && optimise && is_shareable(inst.op))
+    if (!ref && optimise && is_shareable(b, inst.op))
         ref = find_equal(b, &inst);
     if (ref)
         return ref;
@@ -173,7 +173,7 @@ KpRef kp_build(KpBuilder *b, KpInst inst)
     ref = kp_define(b, scope, inst);
     if (!is_constant)
         KP_PUSH(b->arena, scope->region.insts, ref);
-    if (is_shareable(inst.op))
+    if (is_shareable(b, inst.op))
         remember(b, ref);
     b->epoch += (kp_ops[inst.op].traits & KP_WRITES) != 0;
     return ref;

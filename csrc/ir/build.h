@@ -30,9 +30,10 @@ typedef struct KpBuilder {
     const KpProgram *program; /* for the positions of errors; may be NULL */
     KpFunction *function;
     KpScope *scope, *root;
-    uint32_t span;  /* given to each new instruction */
-    bool verbatim;  /* optimise nothing */
-    uint32_t epoch; /* moves on whenever memory may have changed */
+    uint32_t span;         /* given to each new instruction */
+    bool verbatim;         /* optimise nothing */
+    bool separates_faults; /* until lazy_where: two alike may belong to different arms */
+    uint32_t epoch;        /* moves on whenever memory may have changed */
     KP_LIST(KpPlace) places;
     KpRef *buckets;
     uint32_t bucket_count;

@@ -142,6 +142,7 @@ static void lower_definition(KpUnit *unit, KpLowered *lowered, bool is_kernel)
     l.path = own_text(&l, definition->path);
     l.lines = KP_NEW(l.arena, const char *, definition->line_count);
     kp_builder_start(&b, l.arena, program, own_text(&l, definition->name));
+    b.separates_faults = true;
     kp_at(&l, &definition->header);
     declare_variables(&l);
     if (definition->result)

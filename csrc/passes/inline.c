@@ -48,8 +48,13 @@ static bool inline_call(KpRewriter *r, KpRef ref, const KpInst *inst)
     return true;
 }
 
+static void prepare(KpRewriter *r)
+{
+    r->b->separates_faults = true;
+}
+
 void kp_pass_inline(KpCompile *c)
 {
-    kp_rewrite_all(c, inline_call, NULL, count_calls(c->arena, &c->functions));
+    kp_rewrite_all(c, inline_call, prepare, count_calls(c->arena, &c->functions));
     count_calls(c->arena, &c->functions);
 }

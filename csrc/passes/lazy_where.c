@@ -2,8 +2,9 @@
  * where(i > 0, a[i - 1], 0.0) does not fault.
  * In:    IR with calls inlined.
  * Out:   no WHERE: each is an `if` that holds its arms' instructions, or a select.
- * Holds: nothing that reads memory moves past a write. Such a load stays, unable to fault, and
- *        leaves its check in the arm. */
+ * Holds: nothing that reads memory moves past a write, and only what the builder hoists again or a
+ *        check moves into a loop. A load that stays is unable to fault, and leaves its check in the
+ *        arm. */
 #include "passes/address.h"
 #include "passes/pass.h"
 
@@ -13,10 +14,15 @@ enum { MAX_ARM_DEPTH = 64 };
 typedef uint32_t Arm;
 enum { ALWAYS, UNUSED };
 
-typedef struct Note {
-    Arm needed_by;  /* the innermost arm that holds all its uses; then, the one it lies in */
+typedef struct Moment {
     uint32_t epoch; /* how many writes come before it */
-    uint8_t depth;  /* of a WHERE, in the tree */
+    uint32_t loops; /* how many enclose it */
+} Moment;
+
+typedef struct Note {
+    Arm needed_by; /* the innermost arm that holds all its uses; then, the one it lies in */
+    Moment moment;
+    uint8_t depth; /* of a WHERE, in the tree */
     bool is_moved, leaves_check;
     KpRefs members[2]; /* of a WHERE's arms, last first */
 } Note;
@@ -24,7 +30,7 @@ typedef struct Note {
 typedef struct Sinker {
     KpRewriter *r;
     Note *notes;
-    uint32_t epoch;
+    Moment now;
     uint8_t traits;
 } Sinker;
 
@@ -46,12 +52,25 @@ static uint8_t traits_of(Sinker *s, KpRef ref)
     return s->traits;
 }
 
-static void number_write(void *context, const KpFunction *function, KpRef ref)
+static void date_region(Sinker *s, const KpRegion *region);
+
+/* Dates `ref` and all inside it, from `now`. */
+static void date(Sinker *s, KpRef ref)
 {
-    Sinker *s = context;
-    s->notes[ref].epoch = s->epoch;
-    if (kp_inst(function, ref)->op != KP_IF)
-        s->epoch += (traits_of(s, ref) & KP_WRITES) != 0;
+    const KpInst *inst = kp_inst(s->r->from, ref);
+    s->notes[ref].moment = s->now;
+    if (inst->op != KP_IF)
+        s->now.epoch += (traits_of(s, ref) & KP_WRITES) != 0;
+    s->now.loops += inst->op == KP_LOOP;
+    for (unsigned k = 0; k < kp_region_count(inst); k++)
+        date_region(s, &inst->regions[k]);
+    s->now.loops -= inst->op == KP_LOOP;
+}
+
+static void date_region(Sinker *s, const KpRegion *region)
+{
+    KP_EACH_INST (ref, region)
+        date(s, ref);
 }
 
 static unsigned depth_of(const Sinker *s, Arm arm)
@@ -78,13 +97,15 @@ static Arm settle(Sinker *s, KpRef ref, Arm outer, KpRef end)
     if (arm == UNUSED || arm == ALWAYS || arm / 2 > end || depth_of(s, arm) > MAX_ARM_DEPTH)
         return outer;
     uint8_t traits = traits_of(s, ref);
-    bool is_stale = traits & KP_READS && note->epoch != s->notes[arm / 2].epoch;
-    note->leaves_check = is_stale && kp_inst(s->r->from, ref)->op == KP_LOAD;
-    note->is_moved = !is_stale && !(traits & KP_WRITES);
+    s->now = s->notes[arm / 2].moment;
+    bool is_stale = traits & KP_READS && note->moment.epoch != s->now.epoch;
+    bool would_repeat = traits & (KP_READS | KP_CONTROL) && note->moment.loops != s->now.loops;
+    note->is_moved = !is_stale && !would_repeat && !(traits & KP_WRITES);
+    note->leaves_check = !note->is_moved && kp_inst(s->r->from, ref)->op == KP_LOAD;
     if (note->is_moved || note->leaves_check)
         KP_PUSH(s->r->b->arena, s->notes[arm / 2].members[arm % 2], ref);
-    if (note->is_moved)
-        note->epoch = s->notes[arm / 2].epoch;
+    if (note->is_moved) /* a WHERE inside it moves too */
+        date(s, ref);
     return note->is_moved ? arm : outer;
 }
 
@@ -113,7 +134,7 @@ static void prepare(KpRewriter *r)
     Sinker s = {.r = r, .notes = KP_NEW(r->b->arena, Note, r->from->insts.count)};
     for (KpRef ref = 0; ref < r->from->insts.count; ref++)
         s.notes[ref].needed_by = UNUSED;
-    kp_walk(r->from, &r->from->body, number_write, &s);
+    date_region(&s, &r->from->body);
     assign_arms(&s, &r->from->body, ALWAYS, r->from->insts.count);
     r->context = s.notes;
 }

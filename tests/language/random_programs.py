@@ -36,6 +36,7 @@ NEARLY_LINEAR = (
 )
 HELPERS = {
     "wrap": lambda value: (value - INT_MIN) % 2**32 + INT_MIN,
+    "where": lambda condition, a, b: a if condition else b,
     "quotient": truncated_quotient,
     "remainder": truncated_remainder,
 }
@@ -121,7 +122,8 @@ class Generator:
         pick = self.random.choice
         a, b = self.expression(depth - 1), self.expression(depth - 1)
         kinds = {"arithmetic": 8, "bits": 3, "shift": 1, "divide": 2, "extreme": 2, "unary": 1}
-        kinds |= {"conditional": 2, "gather": 2, "guarded": 1, "call": 2 if self.functions else 0}
+        kinds |= {"conditional": 2, "gather": 2, "guarded": 1, "where": 2}
+        kinds |= {"call": 2 if self.functions else 0}
         match self.choose(kinds):
             case "arithmetic":
                 return wrapped(f"{a} {pick('++--*')} {b}")
@@ -139,6 +141,8 @@ class Generator:
                 return wrapped(f"{pick(['-', '~', 'abs'])}({a})")
             case "conditional":
                 return f"({a} if {self.condition(depth - 1)} else {b})"
+            case "where":
+                return f"{either('kp.', '')}where({self.condition(depth - 1)}, {a}, {b})"
             case "gather":
                 return f"table[({a} & {2 * TABLE_SIZE - 1}) - {TABLE_SIZE}]"
             case "guarded":  # faults unless it is lazy

@@ -171,6 +171,33 @@ def test_where_calls_both_arms():
     assert_same(out, np.arange(33) % 3 == 0)
 
 
+def test_two_wheres_may_guard_the_same_load_or_divisor():
+    @kp.kernel
+    def twice(x: kp.array[int], out: kp.array2d[int]):
+        i = kp.tid()
+        out[0, i] = kp.where(i + 1 < len(x), x[i + 1], 0) + kp.where(i < 8, 2 * x[i + 1], 0)
+        out[1, i] = kp.where(i != 0, 8 // i, 0) + kp.where(i != 0, 8 % i, 0)
+
+    x, out = integers(9), np.zeros((2, 9), np.int32)
+    launch(twice, 9, x, out)
+    assert_same(out, [[*(3 * x[1:]), 0], [0, *(8 // i + 8 % i for i in range(1, 9))]])
+
+
+def test_a_load_does_not_follow_nested_wheres_past_a_store():
+    @kp.kernel
+    def overwrite(x: kp.array[int], out: kp.array[int]):
+        i = kp.tid()
+        old, total = x[i], 0
+        for k in range(len(x)):
+            total += kp.where(k == i, old, 0)
+        x[i] = 1000
+        out[i] = kp.where(i >= len(x), 0, total)
+
+    x, out = integers(9), np.zeros(9, np.int32)
+    launch(overwrite, 9, x.copy(), out)
+    assert_same(out, x)
+
+
 def test_where_does_not_check_a_load_in_the_arm_it_does_not_choose():
     @kp.kernel
     def neighbours(x: kp.array[float], far: int, out: kp.array2d[float]):
