@@ -135,15 +135,16 @@ static const char *define_reporter(KpEmitter *e, KpOp op, unsigned count)
 static const char *spell_report(KpEmitter *e, const KpInst *inst)
 {
     enum { FIXED = 4 };
-    KpOperand *args = KP_NEW(e->arena, KpOperand, FIXED + inst->arg_count);
+    uint32_t first = inst->op == KP_FAULT, count = inst->arg_count - first;
+    KpOperand *args = KP_NEW(e->arena, KpOperand, FIXED + count);
     args[0] = (KpOperand){"ptr", "%worker"};
     args[1] = (KpOperand){"i32", kp_format(e->arena, "%u", inst->immediate)};
-    args[2] = (KpOperand){"i32", kp_format(e->arena, "%u", inst->span)};
+    args[2] = first ? kp_llvm_operand(e, inst->args[0])
+                    : (KpOperand){"i32", kp_format(e->arena, "%u", inst->span)};
     args[3] = (KpOperand){"ptr", spell_string(e, inst->text)};
-    for (uint32_t k = 0; k < inst->arg_count; k++)
-        args[FIXED + k] = (KpOperand){"i64", widen(e, inst->args[k])};
-    return kp_llvm_call(e, "void", define_reporter(e, inst->op, inst->arg_count), NULL, args,
-                        FIXED + inst->arg_count);
+    for (uint32_t k = 0; k < count; k++)
+        args[FIXED + k] = (KpOperand){"i64", widen(e, inst->args[first + k])};
+    return kp_llvm_call(e, "void", define_reporter(e, inst->op, count), NULL, args, FIXED + count);
 }
 
 const char *kp_llvm_effect(KpEmitter *e, const KpInst *inst)

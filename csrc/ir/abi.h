@@ -92,7 +92,7 @@ typedef struct KpPlan {
 } KpPlan;
 
 typedef enum KpFault {
-    KP_FAULT_INDEX,         /* values: the axis, the index, then the array's shape */
+    KP_FAULT_INDEX,         /* values: an index for each axis, then the shape */
     KP_FAULT_INDEX_SKIPPED, /* the same values; passed to kp_rt_warn */
     KP_FAULT_ZERO_DIVISION,
     KP_FAULT_ZERO_STEP,       /* range(a, b, 0) */

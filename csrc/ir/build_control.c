@@ -1,6 +1,8 @@
 /* Building ifs, loops and calls. */
 #include "ir/build.h"
 
+#include <string.h>
+
 static void leave_scope(KpBuilder *b)
 {
     b->scope->is_open = false;
@@ -77,12 +79,9 @@ static void splice(KpBuilder *b, const KpScope *arm)
         append(b, ref);
 }
 
-void kp_if_close(KpBuilder *b, KpBranch *branch, const KpRef *first, const KpRef *second,
-                 uint32_t count, KpRef *results)
+static void place_if(KpBuilder *b, const KpBranch *branch, const KpRef *first, const KpRef *second,
+                     uint32_t count, KpRef *results)
 {
-    if (!branch->arms[1])
-        kp_if_else(b, branch);
-    leave_scope(b);
     KpScalar taken;
     bool is_decided = !b->verbatim && kp_constant_of(b, branch->condition, &taken);
     bool is_flattened = is_decided || (!b->verbatim && can_speculate(b, branch));
@@ -115,6 +114,67 @@ void kp_if_close(KpBuilder *b, KpBranch *branch, const KpRef *first, const KpRef
     KpRef ref = place_control(b, inst, b->function, yields[0]);
     for (uint32_t k = 0; k < pending.count; k++)
         results[pending.items[k]] = kp_result(ref, k);
+}
+
+/* The store that is the last effect of an arm, if its element can be named outside; else 0. */
+static KpRef final_store(const KpBuilder *b, const KpScope *arm)
+{
+    for (uint32_t at = arm->region.insts.count; at-- > 0;) {
+        const KpInst *inst = kp_built(b, arm->region.insts.items[at]);
+        if (kp_is_pure(inst->op))
+            continue;
+        bool is_outside = inst->op == KP_STORE;
+        for (uint32_t k = 0; is_outside && k < inst->arg_count - 1; k++)
+            is_outside = kp_is_visible(b, inst->args[k]);
+        return is_outside ? arm->region.insts.items[at] : 0;
+    }
+    return 0;
+}
+
+static KpRefs with_one_more(KpBuilder *b, const KpRef *refs, uint32_t count, KpRef more)
+{
+    KpRefs all = {0};
+    for (uint32_t k = 0; k <= count; k++)
+        KP_PUSH(b->arena, all, k < count ? refs[k] : more);
+    return all;
+}
+
+/* Arms that end by storing to one element yield their values to a single store, which needs no
+ * mask. Each store becomes a load that nothing uses, so that an error still names its own line. */
+static bool merge_stores(KpBuilder *b, const KpBranch *branch, const KpRef *first,
+                         const KpRef *second, uint32_t count, KpRef *results)
+{
+    KpRef stores[2] = {final_store(b, branch->arms[0]), final_store(b, branch->arms[1])};
+    KpInst store = *kp_built(b, stores[0]);
+    const KpInst *other = kp_built(b, stores[1]);
+    uint32_t last = store.arg_count - 1;
+    if (!stores[0] || !stores[1] || store.arg_count != other->arg_count ||
+        memcmp(store.args, other->args, last * sizeof(KpRef)) != 0)
+        return false;
+    KpRefs yields[2] = {with_one_more(b, first, count, store.args[last]),
+                        with_one_more(b, second, count, other->args[last])};
+    for (int arm = 0; arm < 2; arm++) {
+        KpInst *check = &b->function->insts.items[stores[arm]];
+        check->op = KP_LOAD;
+        check->type = kp_type_of(b, store.args[last]);
+        check->arg_count = last;
+    }
+    place_if(b, branch, yields[0].items, yields[1].items, count + 1, yields[0].items);
+    for (uint32_t k = 0; k < count; k++)
+        results[k] = yields[0].items[k];
+    store.args = with_one_more(b, store.args, last, yields[0].items[count]).items;
+    kp_build(b, store);
+    return true;
+}
+
+void kp_if_close(KpBuilder *b, KpBranch *branch, const KpRef *first, const KpRef *second,
+                 uint32_t count, KpRef *results)
+{
+    if (!branch->arms[1])
+        kp_if_else(b, branch);
+    leave_scope(b);
+    if (!b->merges_stores || !merge_stores(b, branch, first, second, count, results))
+        place_if(b, branch, first, second, count, results);
 }
 
 KpRef kp_if_end(KpBuilder *b, KpBranch *branch, KpRef first, KpRef second)

@@ -90,6 +90,8 @@ static bool fits(const KpInst *inst, const KpType *types)
         return types[0] == KP_BOOL;
     case KP_ENSURE:
         return types[0] == KP_BOOL && count == 2 && types[1] == inst->type;
+    case KP_FAULT:
+        return types[0] == KP_U32;
     case KP_TID:
         return inst->type == KP_I32 && inst->immediate < KP_MAX_RANK;
     case KP_PRINT:

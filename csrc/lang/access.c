@@ -107,10 +107,9 @@ static KpValue pick_item(KpLower *l, KpValue tuple, KpRef index)
     KpRef position = kp_op(b, KP_SELECT, kp_op_int(b, KP_LT, index, 0),
                            kp_op_int(b, KP_ADD, index, tuple.count), index);
     KpRef exists = kp_op_int(b, KP_LT, kp_cast(b, KP_U64, position), tuple.count);
-    kp_build(
-        b, (KpInst){.op = KP_CHECK,
-                    .immediate = KP_FAULT_INDEX,
-                    KP_ARGS(exists, kp_int(b, KP_I32, 0), index, kp_int(b, KP_I32, tuple.count))});
+    kp_build(b, (KpInst){.op = KP_CHECK,
+                         .immediate = KP_FAULT_INDEX,
+                         KP_ARGS(exists, index, kp_int(b, KP_I32, tuple.count))});
     KpRef item = kp_undef(b, model.type);
     for (uint32_t k = 0; k < tuple.count; k++)
         item = kp_op(b, KP_SELECT, kp_op_int(b, KP_EQ, position, k),

@@ -51,22 +51,15 @@ KpRef kp_access_fits(KpBuilder *b, const KpAccess *access)
 
 KpInst kp_index_fault(KpBuilder *b, const KpAccess *access, KpOp op, KpFault fault, KpRef first_arg)
 {
-    KpRef *args = KP_NEW(b->arena, KpRef, 1 + KP_MAX_FAULT_DETAILS);
-    KpRef *details = args + (first_arg != 0);
-    args[0] = first_arg;
-    details[0] = details[1] = kp_undef(b, KP_I64);
-    for (unsigned axis = access->index_count; axis-- > 0;) {
-        KpRef fits = kp_index_fits(b, access, axis);
-        KpRef index = kp_cast(b, KP_I64, access->indices[axis]);
-        details[0] = kp_op(b, KP_SELECT, fits, details[0], kp_int(b, KP_I64, axis));
-        details[1] = kp_op(b, KP_SELECT, fits, details[1], index);
-    }
+    KpRefs args = {0};
+    if (first_arg)
+        KP_PUSH(b->arena, args, first_arg);
     for (unsigned axis = 0; axis < access->rank; axis++)
-        details[2 + axis] = access->shape[axis];
-    return (KpInst){.op = op,
-                    .immediate = fault,
-                    .args = args,
-                    .arg_count = (first_arg != 0) + 2 + access->rank};
+        KP_PUSH(b->arena, args,
+                axis < access->index_count ? access->indices[axis] : kp_int(b, KP_I32, 0));
+    for (unsigned axis = 0; axis < access->rank; axis++)
+        KP_PUSH(b->arena, args, access->shape[axis]);
+    return (KpInst){.op = op, .immediate = fault, .args = args.items, .arg_count = args.count};
 }
 
 KpRef kp_offset(KpBuilder *b, KpRef pointer, KpRef count, unsigned scale)
@@ -90,10 +83,10 @@ KpAddress kp_address(KpBuilder *b, const KpAccess *access)
                                    : kp_offset(b, address.base, kp_op(b, KP_MUL, index, stride), 1);
             continue;
         }
-        if (access->is_dense) {
+        if (access->is_dense)
             index = kp_cast(b, KP_I32, index);
+        if (access->is_dense && !is_unit)
             stride = kp_cast(b, KP_I32, kp_op_int(b, KP_SHR, stride, __builtin_ctz(bytes)));
-        }
         KpRef offsets = is_unit ? index : kp_op(b, KP_MUL, index, stride);
         address.offsets = address.offsets ? kp_op(b, KP_ADD, address.offsets, offsets) : offsets;
     }

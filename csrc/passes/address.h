@@ -4,10 +4,7 @@
 
 #include "ir/build.h"
 
-enum {
-    KP_FLAGS_WRAP = KP_FLAG_WRAP0 | KP_FLAG_WRAP1 | KP_FLAG_WRAP2 | KP_FLAG_WRAP3,
-    KP_MAX_FAULT_DETAILS = 2 + KP_MAX_RANK,
-};
+enum { KP_FLAGS_WRAP = KP_FLAG_WRAP0 | KP_FLAG_WRAP1 | KP_FLAG_WRAP2 | KP_FLAG_WRAP3 };
 
 typedef struct KpAccess {
     KpType element;
@@ -33,7 +30,7 @@ KpAccess kp_describe_access(KpBuilder *b, const KpInst *inst, bool is_dense);
 KpRef kp_wrapped_index(KpBuilder *b, const KpAccess *access, unsigned axis);
 KpRef kp_index_fits(KpBuilder *b, const KpAccess *access, unsigned axis);
 KpRef kp_access_fits(KpBuilder *b, const KpAccess *access);
-/* What KP_FAULT_INDEX reports, for the first index that does not fit. */
+/* An `op` with the values of KP_FAULT_INDEX, after `first_arg` unless that is 0. */
 KpInst kp_index_fault(KpBuilder *b, const KpAccess *access, KpOp op, KpFault fault,
                       KpRef first_arg);
 

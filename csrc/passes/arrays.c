@@ -21,6 +21,7 @@ static bool split_select(KpRewriter *r, KpRef ref, const KpInst *inst)
 static void prepare(KpRewriter *r)
 {
     r->splits_arrays = true;
+    r->b->merges_stores = true;
 }
 
 KpRef kp_argument(KpBuilder *b, KpType type, size_t offset, uint16_t flags)

@@ -7,17 +7,18 @@
 static void describe_index(KpError *error, const KpPosition *position, const KpScalar *values,
                            uint32_t value_count, const char *outcome)
 {
-    const KpScalar *shape = values + 2;
-    unsigned rank = value_count - 2;
+    unsigned rank = value_count / 2, bad = 0;
+    const KpScalar *shape = values + rank;
+    while (bad + 1 < rank && values[bad].i >= -shape[bad].i && values[bad].i < shape[bad].i)
+        bad++;
     char extents[KP_MAX_RANK * 24] = "";
     int length = 0;
     for (unsigned axis = 0; axis < rank; axis++)
         length += snprintf(extents + length, sizeof extents - (size_t)length, "%s%" PRId64,
                            axis ? ", " : "", shape[axis].i);
     kp_error_set(error, KP_ERROR_INDEX, position,
-                 "index %" PRId64 " is out of range for axis %" PRId64
-                 " of an array with shape (%s%s)%s",
-                 values[1].i, values[0].i, extents, rank == 1 ? "," : "", outcome);
+                 "index %" PRId64 " is out of range for axis %u of an array with shape (%s%s)%s",
+                 values[bad].i, bad, extents, rank == 1 ? "," : "", outcome);
 }
 
 static const char *spell_not_finite(double value)

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-enum { MAX_PAIR_DISTANCE = 64 };
+enum { MAX_PAIR_DISTANCE = 64, MAX_INLINE_TRANSFERS = 64 };
 
 typedef struct Transfer {
     KpAddress address;
@@ -29,24 +29,104 @@ static KpRef harmless(KpLanes *l, KpRef part)
     return kp_where_active(l, part, kp_extract(l->b, part, kp_first_lane(l, l->mask)));
 }
 
-static KpRef read_each(KpLanes *l, Transfer transfer, bool is_hot)
+static KpRef read_each(KpLanes *l, KpAddress address, KpType element)
 {
     KpBuilder *b = l->b;
-    KpRef pointers = kp_pointer(b, transfer.address);
+    KpRef pointers = kp_pointer(b, address);
     if (!kp_is_vector(kp_type_of(b, pointers)))
-        return kp_read(b, transfer.element, pointers, 0);
-    if (l->pass->c->target->has_gather && kp_scalar_bytes(transfer.element) >= 4)
-        return kp_read(b, kp_vector_of(transfer.element), pointers, l->mask);
-    if (!is_hot)
-        return kp_each_lane(l, transfer.element, false, transfer_lane, &transfer);
-    transfer.address.base = harmless(l, transfer.address.base);
-    transfer.address.offsets = harmless(l, transfer.address.offsets);
-    return kp_all_lanes(l, transfer.element, transfer_lane, &transfer);
+        return kp_read(b, element, pointers, 0);
+    if (l->pass->c->target->has_gather && kp_scalar_bytes(element) >= 4)
+        return kp_read(b, kp_vector_of(element), pointers, l->mask);
+    address.base = harmless(l, address.base);
+    address.offsets = harmless(l, address.offsets);
+    return kp_all_lanes(l, element, transfer_lane, &(Transfer){address, element, 0});
 }
 
-KpRef kp_gather(KpLanes *l, const KpInst *inst, bool is_hot)
+static void write_each(KpLanes *l, KpAddress address, KpRef value)
 {
-    return read_each(l, (Transfer){kp_checked_address(l, inst), inst->type, 0}, is_hot);
+    KpBuilder *b = l->b;
+    KpRef pointers = kp_pointer(b, address);
+    KpType element = kp_type_of(b, value);
+    if (!kp_is_vector(kp_type_of(b, pointers)))
+        kp_write_adjacent(l, (KpAdjacent){.pointer = pointers}, value);
+    else if (l->pass->c->target->has_scatter && kp_scalar_bytes(element) >= 4)
+        kp_write(b, pointers, kp_splat(b, value), l->mask);
+    else
+        kp_each_lane(l, KP_VOID, true, transfer_lane, &(Transfer){address, element, value});
+}
+
+static KpRef transfer_here(KpLanes *l, const KpAccess *access, KpRef value)
+{
+    KpAddress address = kp_check_access(l, access);
+    if (!value)
+        return read_each(l, address, access->element);
+    write_each(l, address, value);
+    return 0;
+}
+
+/* A routine's operands: all that a transfer depends on. */
+typedef struct Operands {
+    KpRef *at[3 * KP_MAX_RANK + 4];
+    unsigned count;
+} Operands;
+
+static Operands operands_of(KpLanes *l, KpAccess *access, KpRef *value)
+{
+    Operands all = {{&l->span, &l->mask, &access->data}, 3};
+    for (unsigned axis = 0; axis < access->rank; axis++) {
+        all.at[all.count++] = &access->shape[axis];
+        all.at[all.count++] = &access->indices[axis];
+        if (!access->is_dense || axis < access->rank - 1)
+            all.at[all.count++] = &access->strides[axis];
+    }
+    if (*value)
+        all.at[all.count++] = value;
+    return all;
+}
+
+static uint32_t find_routine(KpLanes *caller, KpAccess access, KpRef value, const KpRef *args)
+{
+    KpLanesPass *pass = caller->pass;
+    KpBuilder b;
+    KpLanes l = {.pass = pass, .b = &b};
+    Operands operands = operands_of(&l, &access, &value);
+    KpText name = {.arena = pass->c->arena};
+    kp_text_printf(&name, "%s %s %x", value ? "scatter" : "gather",
+                   kp_scalar_ir_name(access.element), access.flags);
+    for (unsigned k = 0; k < operands.count; k++)
+        kp_text_printf(&name, " %x", kp_type_of(caller->b, args[k]));
+    for (uint32_t index = 0; index < pass->output.count; index++)
+        if (strcmp(pass->output.items[index]->name, name.chars) == 0)
+            return index;
+
+    kp_builder_start(&b, pass->c->arena, pass->c->program, name.chars);
+    for (unsigned k = 0; k < operands.count; k++)
+        *operands.at[k] = kp_param(&b, kp_type_of(caller->b, args[k]));
+    KpRef result = transfer_here(&l, &access, value);
+    KP_PUSH(b.arena, pass->output, kp_builder_finish(&b, &result, result != 0));
+    return pass->output.count - 1;
+}
+
+/* Checking and moving each lane takes some fifty instructions, which would be most of what LLVM has
+ * to compile. So accesses of one kind share a routine, unless the call would show. */
+KpRef kp_transfer(KpLanes *l, KpAccess access, KpRef value, bool is_hot)
+{
+    KpBuilder *b = l->b;
+    bool varies = kp_is_vector(kp_type_of(b, access.data));
+    for (unsigned axis = 0; axis < access.rank; axis++)
+        varies |= kp_is_vector(kp_type_of(b, access.indices[axis]));
+    if (!varies || (is_hot && l->pass->inline_transfers++ < MAX_INLINE_TRANSFERS))
+        return transfer_here(l, &access, value);
+
+    KpLanes site = {.span = kp_int(b, KP_U32, b->span),
+                    .mask = l->mask ? l->mask : kp_int(b, kp_vector_of(KP_BOOL), true)};
+    Operands operands = operands_of(&site, &access, &value);
+    KpRef args[KP_COUNT(operands.at)];
+    for (unsigned k = 0; k < operands.count; k++)
+        args[k] = *operands.at[k];
+    uint32_t index = find_routine(l, access, value, args);
+    const KpRef *results = kp_call(b, index, l->pass->output.items[index], args);
+    return value ? 0 : results[0];
 }
 
 /* An index as some value plus a constant. */
@@ -107,15 +187,13 @@ bool kp_gather_pair(KpLanes *l, KpRef ref)
 
     /* A negative index, or an error to report. */
     KpBranch branch = kp_if_open(b, apart, KP_FLAG_UNLIKELY);
-    KpRef values[2] = {kp_splat(b, kp_gather(l, inst, false))};
+    KpRef values[2] = {kp_splat(b, kp_transfer(l, next, 0, false))};
     b->span = kp_inst(l->from, partner)->span;
     next.flags = kp_inst(l->from, partner)->flags;
     *last_index = kp_op_int(b, KP_ADD, *last_index, 1);
-    values[1] =
-        kp_splat(b, read_each(l, (Transfer){kp_check_access(l, &next), inst->type, 0}, false));
+    values[1] = kp_splat(b, kp_transfer(l, next, 0, false));
     kp_if_else(b, &branch);
-    KpRef pairs = kp_splat(b, read_each(l, (Transfer){kp_address(b, &access), KP_F64, 0}, true)),
-          halves[2];
+    KpRef pairs = kp_splat(b, read_each(l, kp_address(b, &access), KP_F64)), halves[2];
     for (unsigned half = 0; half < 2; half++)
         halves[half] = kp_build(b, (KpInst){.op = KP_HALVES,
                                             .type = kp_vector_of(inst->type),
@@ -125,17 +203,4 @@ bool kp_gather_pair(KpLanes *l, KpRef ref)
     kp_set_value(l, ref, values[0]);
     kp_set_value(l, partner, values[1]);
     return true;
-}
-
-void kp_scatter(KpLanes *l, const KpInst *inst, KpRef value, bool is_hot)
-{
-    KpBuilder *b = l->b;
-    Transfer transfer = {kp_checked_address(l, inst), kp_type_of(b, value), value};
-    KpRef pointers = kp_pointer(b, transfer.address);
-    if (!kp_is_vector(kp_type_of(b, pointers)))
-        kp_write_adjacent(l, (KpAdjacent){.pointer = pointers}, value);
-    else if (l->pass->c->target->has_scatter && kp_scalar_bytes(transfer.element) >= 4)
-        kp_write(b, pointers, kp_splat(b, value), l->mask);
-    else
-        kp_each_lane(l, KP_VOID, is_hot, transfer_lane, &transfer);
 }

@@ -31,6 +31,7 @@ typedef struct KpLanesPass {
     KpRef dims[KP_MAX_RANK + 1]; /* in the entry, as i64: the axes of tid(), then the repeats */
     KP_LIST(KpVersion *) versions;
     KP_LIST(KpAccumulator) accumulators;
+    unsigned inline_transfers; /* gathers and scatters so far that got code of their own */
     KpFunctions output;
 } KpLanesPass;
 
@@ -60,9 +61,10 @@ typedef struct KpLanes {
     KpRef count;             /* an i64: lanes from here on are never active */
     KpRef count_mask;        /* the mask of all the lanes before that, or 0 if not known */
     KpRef tids[KP_MAX_RANK]; /* lane 0's if the shape is not varying */
-    KpRef thread;            /* lane 0's number, if lanes run over the flattened launch */
-    const KpSteady *steady;  /* or NULL */
-    KpRef progress;          /* with `steady`, an i64: how far into the run lane 0 is */
+    KpRef span;   /* in a routine that many accesses share, the u32 that says which called it */
+    KpRef thread; /* lane 0's number, if lanes run over the flattened launch */
+    const KpSteady *steady; /* or NULL */
+    KpRef progress;         /* with `steady`, an i64: how far into the run lane 0 is */
 } KpLanes;
 
 /* uniform.c. `steady` may be NULL. */
@@ -134,9 +136,8 @@ KpRef kp_swap_lanes(KpBuilder *b, KpRef vector, unsigned bits);
 void kp_widen_load(KpLanes *l, KpRef ref);
 void kp_widen_store(KpLanes *l, KpRef ref);
 
-/* gather.c. `is_hot` spends code on speed. */
-KpRef kp_gather(KpLanes *l, const KpInst *inst, bool is_hot);
-void kp_scatter(KpLanes *l, const KpInst *inst, KpRef value, bool is_hot);
+/* gather.c. Checks the access, then stores `value`, or loads if that is 0. */
+KpRef kp_transfer(KpLanes *l, KpAccess access, KpRef value, bool is_hot);
 /* If the element after this one is loaded too, as in an interpolation, sets both values from one
  * gather of twice the size. */
 bool kp_gather_pair(KpLanes *l, KpRef ref);

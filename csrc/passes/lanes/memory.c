@@ -83,7 +83,8 @@ KpAddress kp_check_access(KpLanes *l, const KpAccess *access)
             failed.shape[axis] = kp_extract(b, access->shape[axis], lane);
             failed.indices[axis] = kp_extract(b, access->indices[axis], lane);
         }
-        kp_build(b, kp_index_fault(b, &failed, KP_FAULT, KP_FAULT_INDEX, 0));
+        kp_build(b, kp_index_fault(b, &failed, KP_FAULT, KP_FAULT_INDEX,
+                                   l->span ? l->span : kp_int(b, KP_U32, b->span)));
         kp_if_end(b, &failure, 0, 0);
     }
     return kp_address(b, access);
@@ -263,13 +264,6 @@ void kp_write_adjacent(KpLanes *l, KpAdjacent adjacent, KpRef value)
     kp_if_end(b, &full, 0, 0);
 }
 
-/* Such an access leaves the fast path at the edges of every row, not just to report an error. */
-static bool is_nearly_linear(const KpLanes *l, const KpInst *inst)
-{
-    unsigned rank = kp_rank_of(kp_inst(l->from, inst->args[0])->type);
-    return l->shapes[inst->args[rank]].kind == KP_NEARLY_LINEAR;
-}
-
 /* With free strides, the general path may well be the usual one. */
 static uint16_t adjacent_odds(const KpLanes *l)
 {
@@ -287,16 +281,15 @@ void kp_widen_load(KpLanes *l, KpRef ref)
     if (!adjacent.holds && kp_gather_pair(l, ref))
         return;
     if (!adjacent.holds) {
-        value = kp_gather(l, inst, true);
+        value = kp_transfer(l, kp_widened_access(l, inst), 0, true);
     } else if (kp_is_int(b, adjacent.holds, true)) {
         value = kp_read_adjacent(l, adjacent, inst->type);
     } else {
         KpBranch branch = kp_if_open(b, adjacent.holds, adjacent_odds(l));
         value = kp_splat(b, kp_read_adjacent(l, adjacent, inst->type));
         kp_if_else(b, &branch);
-        value =
-            kp_if_end(b, &branch, value,
-                      kp_splat(b, kp_gather(l, inst, !branch.flags || is_nearly_linear(l, inst))));
+        KpRef gathered = kp_transfer(l, kp_widened_access(l, inst), 0, !branch.flags);
+        value = kp_if_end(b, &branch, value, kp_splat(b, gathered));
     }
     kp_set_value(l, ref, value);
 }
@@ -307,12 +300,13 @@ void kp_widen_store(KpLanes *l, KpRef ref)
     KpRef value = kp_widened(l, inst->args[inst->arg_count - 1]);
     KpAdjacent adjacent = kp_find_adjacent(l, ref, true);
     if (!adjacent.holds) {
-        kp_scatter(l, inst, value, true);
+        kp_transfer(l, kp_widened_access(l, inst), value, true);
         return;
     }
     KpBranch branch = kp_if_open(l->b, adjacent.holds, adjacent_odds(l));
     kp_write_adjacent(l, adjacent, value);
     kp_if_else(l->b, &branch);
-    kp_scatter(l, inst, value, !branch.flags);
+    if (!kp_is_int(l->b, adjacent.holds, true))
+        kp_transfer(l, kp_widened_access(l, inst), value, !branch.flags);
     kp_if_end(l->b, &branch, 0, 0);
 }

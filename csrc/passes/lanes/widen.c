@@ -126,10 +126,12 @@ static void widen_check(KpLanes *l, KpInst inst)
 {
     KpRef lane;
     KpBranch failure = kp_failure_open(l, kp_widened(l, inst.args[0]), &lane);
+    KpRef *args = KP_NEW(l->b->arena, KpRef, inst.arg_count);
+    args[0] = kp_int(l->b, KP_U32, inst.span);
+    for (uint32_t k = 1; k < inst.arg_count; k++)
+        args[k] = kp_widened(l, inst.args[k]);
     inst.op = KP_FAULT;
-    inst.args++;
-    inst.arg_count--;
-    inst = with_widened_operands(l, inst);
+    inst.args = args;
     build_for_lane(l, lane, &inst);
     kp_if_end(l->b, &failure, 0, 0);
 }
