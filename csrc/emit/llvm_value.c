@@ -166,6 +166,21 @@ static const char *spell_lane_op(KpEmitter *e, const KpInst *inst, const KpOpera
     return width == 64 ? bits : kp_llvm_value(e, "zext i%u %s to i64", width, bits);
 }
 
+/* LLVM has no shuffle by variable, but knows this for one. */
+static const char *spell_permute(KpEmitter *e, const KpInst *inst, const KpOperand *args)
+{
+    const char *result = "undef", *type = kp_llvm_lanes_type(e, inst->type, 0);
+    for (unsigned lane = 0; lane < e->c->plan.width; lane++) {
+        const char *source =
+            kp_llvm_value(e, "extractelement %s %s, i32 %u", args[1].type, args[1].name, lane);
+        const char *value =
+            kp_llvm_value(e, "extractelement %s %s, i32 %s", args[0].type, args[0].name, source);
+        result = kp_llvm_value(e, "insertelement %s %s, %s %s, i32 %u", args[0].type, result, type,
+                               value, lane);
+    }
+    return result;
+}
+
 static const char *spell_halves(KpEmitter *e, const KpInst *inst, KpOperand pairs)
 {
     unsigned width = e->c->plan.width;
@@ -235,6 +250,8 @@ const char *kp_llvm_pure(KpEmitter *e, const KpInst *inst)
         return shuffle(e, args[0], "undef", width, 0, inst->immediate);
     case KP_HALVES:
         return spell_halves(e, inst, args[0]);
+    case KP_PERMUTE:
+        return spell_permute(e, inst, args);
     case KP_ANY:
         return spell_any(e, args[0]);
     case KP_EXTRACT:

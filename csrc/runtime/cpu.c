@@ -67,8 +67,8 @@ static _Noreturn void reject(const Choice *choice, const char *what, const KpSug
                              const char *advice)
 {
     if (name->best)
-        advice = kp_format(choice->arena, "did you mean '%s'?", name->best);
-    kp_fail(choice->arena, KP_ERROR_VALUE, NULL, "cpu_compiler_flags has the unknown %s '%s'; %s",
+        advice = kp_format(choice->arena, "did you mean `%s`?", name->best);
+    kp_fail(choice->arena, KP_ERROR_VALUE, NULL, "cpu_compiler_flags has the unknown %s `%s`; %s",
             what, name->typed, advice);
 }
 
@@ -128,7 +128,7 @@ static void apply_flag(Choice *choice, const char *flag)
     } else if ((name = after("-mno-", flag))) {
         if (is_baseline(name))
             kp_fail(choice->arena, KP_ERROR_VALUE, NULL,
-                    "cpu_compiler_flags cannot turn off '%s', which every kernel needs", name);
+                    "cpu_compiler_flags cannot turn off `%s`, which every kernel needs", name);
         choice->removed |= with_dependents(find_feature(choice, name));
     } else if ((name = after("-m", flag)) && !strchr(name, '=')) {
         KpFeatureSet features = with_needs(find_feature(choice, name));

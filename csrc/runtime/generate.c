@@ -2,6 +2,7 @@
 
 #include "runtime/clock.h"
 
+#include <dlfcn.h>
 #include <llvm-c/Analysis.h>
 #include <llvm-c/Core.h>
 #include <llvm-c/IRReader.h>
@@ -13,9 +14,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-
-/* Raise it when a change to this file changes the code made from the same text. */
-enum { REVISION = 1 };
+#include <sys/stat.h>
 
 /* Our own passes have done what matters, and LLVM's default lists would double the time to compile.
  * In LLVM 14 they also hold passes that crash on opaque pointers, so each level names its own. */
@@ -46,13 +45,26 @@ static Level level_of(const KpOptions *options)
                      : levels[level];
 }
 
+/* Tells builds of this library apart, as the same text may mean other code to another. */
+static struct stat own_file(void)
+{
+    static const char anchor = 0;
+    Dl_info library;
+    struct stat file = {0};
+    if (dladdr(&anchor, &library))
+        stat(library.dli_fname, &file);
+    return file;
+}
+
 char *kp_generation_key(const KpSource *source)
 {
     const KpCpu *cpu = source->cpu;
+    struct stat build = own_file();
     char *key;
-    int length = asprintf(&key, "kernpkg %s revision %d\nLLVM %s\n%s %s %s %s\n%s\n%s", KP_VERSION,
-                          REVISION, LLVM_VERSION_STRING, cpu->triple, cpu->name, cpu->tuning,
-                          cpu->features, level_of(source->options).pipeline, source->text);
+    int length = asprintf(&key, "kernpkg %s build %lld %lld\nLLVM %s\n%s %s %s %s\n%s\n%s",
+                          KP_VERSION, (long long)build.st_size, (long long)build.st_mtime,
+                          LLVM_VERSION_STRING, cpu->triple, cpu->name, cpu->tuning, cpu->features,
+                          level_of(source->options).pipeline, source->text);
     return length < 0 ? NULL : key;
 }
 

@@ -74,14 +74,14 @@ def test_code_for_another_cpu_is_refused_and_the_process_carries_on():
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        ("-march=haswel", "unknown CPU 'haswel'; did you mean 'haswell'"),
-        ("-march=i386", "unknown CPU 'i386'; choose from native, x86-64"),
-        ("-march=", "unknown CPU ''"),
-        ("-mavx51f", "unknown feature 'avx51f'; did you mean 'avx512f'"),
-        ("-mno-64bit", "unknown feature '64bit'"),
-        ("-mno-sse2", "cannot turn off 'sse2'"),
-        ("-O3", "unknown flag '-O3'; it takes -march=NAME"),
-        ("-mavx2 native", "unknown flag 'native'"),
+        ("-march=haswel", "unknown CPU `haswel`; did you mean `haswell`"),
+        ("-march=i386", "unknown CPU `i386`; choose from native, x86-64"),
+        ("-march=", "unknown CPU ``"),
+        ("-mavx51f", "unknown feature `avx51f`; did you mean `avx512f`"),
+        ("-mno-64bit", "unknown feature `64bit`"),
+        ("-mno-sse2", "cannot turn off `sse2`"),
+        ("-O3", "unknown flag `-O3`; it takes -march=NAME"),
+        ("-mavx2 native", "unknown flag `native`"),
     ],
 )
 def test_a_bad_flag_is_an_error_and_prints_nothing(capfd, flags, message):

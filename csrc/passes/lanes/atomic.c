@@ -118,9 +118,8 @@ static void accumulate(KpLanes *l, KpRef ref, const Update *u)
 {
     KpBuilder *b = l->b;
     KpLanesPass *pass = l->pass;
-    bool is_checked = l->steady && l->steady->pointers[ref].base;
     KpAccess access = kp_first_lane_access(l, kp_inst(l->from, ref));
-    if (!is_checked)
+    if (!kp_is_proven(l, ref))
         kp_checked_address(l, kp_inst(l->from, ref));
     KpRef values = active_values(l, u), slot = 0;
     KpType type = kp_type_of(b, values);

@@ -13,7 +13,7 @@ static KpRef pass_as(KpLanes *l, KpRef ref, KpShape shape)
 /* Runs one arm of an `if`, and gives what it yields for the live results. */
 static KpRefs widen_arm(KpLanes *l, KpRef ref, const KpRegion *arm)
 {
-    KpRefs yields = {0};
+    KpRefs yields = {KP_NEW(l->b->arena, KpRef, arm->yields.count), 0, arm->yields.count};
     kp_widen_region(l, arm);
     for (uint32_t k = 0; k < arm->yields.count; k++)
         if (l->live[kp_result(ref, k)])
@@ -22,16 +22,26 @@ static KpRefs widen_arm(KpLanes *l, KpRef ref, const KpRegion *arm)
     return yields;
 }
 
+static bool is_harmless(const KpLanes *l, const KpRegion *region)
+{
+    KP_EACH_INST (ref, region) {
+        const KpInst *inst = kp_inst(l->from, ref);
+        bool is_safe =
+            inst->op == KP_IF
+                ? is_harmless(l, &inst->regions[0]) && is_harmless(l, &inst->regions[1])
+                : kp_is_pure(inst->op) ||
+                      (inst->op != KP_STORE && inst->op != KP_ATOMIC && kp_is_proven(l, ref));
+        if (!is_safe)
+            return false;
+    }
+    return true;
+}
+
 /* Whether an arm is short, and harmless even when no lane is active. Then a test for that, which
  * would follow the data and so be mispredicted, costs more than it saves. */
 static bool can_always_run(const KpLanes *l, const KpRegion *arm)
 {
-    KP_EACH_INST (ref, arm) {
-        KpOp op = kp_inst(l->from, ref)->op;
-        if (!kp_is_pure(op) && !(op == KP_LOAD && l->steady && l->steady->pointers[ref].base))
-            return false;
-    }
-    return kp_region_cost(l->from, arm) <= KP_SPECULATED_COST;
+    return is_harmless(l, arm) && kp_region_cost(l->from, arm) <= KP_SPECULATED_COST;
 }
 
 static KpRefs widen_masked_arm(KpLanes *l, KpRef ref, const KpRegion *arm, KpRef condition,

@@ -4,6 +4,8 @@
  * Holds: see lanes.h. */
 #include "passes/lanes/lanes.h"
 
+#include <string.h>
+
 enum { MAX_AXES = KP_MAX_RANK + 1 };
 
 typedef struct Entry {
@@ -113,29 +115,42 @@ static void add_digits(Entry *e, KpRef *digits, unsigned count, const KpRef *ste
     }
 }
 
-static void build_rows(Entry *e, KpRef begin, KpRef end)
+/* Up to `left` threads from `starts`, moving along `axis` and those after it. Returns how many are
+ * still left. With a loop for each axis, what depends on the outer ones is hoisted. */
+static KpRef build_axis(Entry *e, unsigned axis, const KpRef *starts, KpRef left)
 {
     KpBuilder *b = e->b;
-    KpRef next[MAX_AXES + 1] = {0}, *coordinates = next + 1, steps[MAX_AXES];
+    KpRef coordinates[MAX_AXES], next[MAX_AXES + 1];
+    memcpy(coordinates, starts, e->rank * sizeof(KpRef));
+    if (axis == e->rank - 1) {
+        KpRef taken = kp_op(b, KP_MIN, left, kp_op(b, KP_SUB, e->pass.dims[axis], starts[axis]));
+        build_row(e, coordinates, kp_op(b, KP_ADD, starts[axis], taken));
+        return kp_op(b, KP_SUB, left, taken);
+    }
+    KpLoop loop = kp_loop_open(b, KP_FLAG_FINITE);
+    left = kp_loop_carry(b, &loop, left, 0);
+    for (unsigned inner = axis; inner < e->rank; inner++) {
+        coordinates[inner] = kp_loop_carry(b, &loop, starts[inner], 0);
+        next[1 + inner - axis] = kp_int(b, KP_I64, 0);
+    }
+    next[0] = build_axis(e, axis + 1, coordinates, left);
+    next[1] = kp_op_int(b, KP_ADD, coordinates[axis], 1);
+    KpRef again = kp_cast(b, KP_BOOL, next[0]);
+    if (axis)
+        again = kp_op(b, KP_AND, again, kp_op(b, KP_LT, next[1], e->pass.dims[axis]));
+    kp_loop_close(b, &loop, again, next, next);
+    return next[0];
+}
+
+static void build_rows(Entry *e, KpRef begin, KpRef end)
+{
+    KpRef starts[MAX_AXES] = {0};
     if (e->rank <= 1) {
         build_row(e, &begin, end);
         return;
     }
-    unsigned last = e->rank - 1;
-    add_by_division(e, coordinates, e->rank, begin);
-    KpRef total = kp_op(b, KP_SUB, end, begin);
-    KpLoop loop = kp_loop_open(b, KP_FLAG_FINITE);
-    KpRef left = kp_loop_carry(b, &loop, total, 0);
-    for (unsigned axis = 0; axis < e->rank; axis++) {
-        coordinates[axis] = kp_loop_carry(b, &loop, coordinates[axis], 0);
-        steps[axis] = kp_int(b, KP_I64, axis == last - 1);
-    }
-    KpRef taken = kp_op(b, KP_MIN, left, kp_op(b, KP_SUB, e->pass.dims[last], coordinates[last]));
-    build_row(e, coordinates, kp_op(b, KP_ADD, coordinates[last], taken));
-    next[0] = kp_op(b, KP_SUB, left, taken);
-    coordinates[last] = kp_int(b, KP_I64, 0);
-    add_digits(e, coordinates, last, steps);
-    kp_loop_close(b, &loop, kp_cast(b, KP_BOOL, next[0]), next, NULL);
+    add_by_division(e, starts, e->rank, begin);
+    build_axis(e, 0, starts, kp_op(e->b, KP_SUB, end, begin));
 }
 
 /* Each lane keeps its own coordinates, and moves on by `width` threads without dividing. */

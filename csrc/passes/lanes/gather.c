@@ -129,6 +129,49 @@ KpRef kp_transfer(KpLanes *l, KpAccess access, KpRef value, bool is_hot)
     return value ? 0 : results[0];
 }
 
+static KpRef permuted_window(KpLanes *l, KpAccess row, KpRef start, KpRef indices)
+{
+    KpBuilder *b = l->b;
+    row.indices[row.rank - 1] = start;
+    KpRef window = kp_read(b, kp_vector_of(row.element), kp_address(b, &row).base, 0);
+    KpRef lanes = kp_op_int(b, KP_AND, kp_op(b, KP_SUB, indices, start), l->pass->width - 1);
+    return kp_build(
+        b, (KpInst){.op = KP_PERMUTE, .type = kp_type_of(b, window), KP_ARGS(window, lanes)});
+}
+
+/* At the edge of a stencil, whether clamped, wrapped or mirrored, each lane wants one of the row's
+ * first or last `width` elements: two loads and two shuffles. */
+KpRef kp_gather_edge(KpLanes *l, const KpInst *inst)
+{
+    KpBuilder *b = l->b;
+    const KpTarget *target = l->pass->c->target;
+    unsigned width = l->pass->width, last = inst->arg_count - 2;
+    KpAccess access = kp_widened_access(l, inst), row = access;
+    bool suits = target->has_integer_vectors && 4 * width == target->vector_bytes &&
+                 kp_scalar_bytes(inst->type) == 4 &&
+                 l->shapes[inst->args[1 + last]].kind == KP_NEARLY_LINEAR &&
+                 kp_type_of(b, access.indices[last]) == kp_vector_of(KP_I32);
+    for (unsigned axis = 0; axis < last; axis++)
+        suits &= l->shapes[inst->args[1 + axis]].kind == KP_UNIFORM;
+    if (!suits)
+        return kp_transfer(l, access, 0, false);
+
+    KpRef indices = access.indices[last], span = kp_int(b, KP_U32, width);
+    KpRef high = row.indices[last] =
+        kp_op_int(b, KP_SUB, kp_cast(b, KP_I32, access.shape[last]), width);
+    row.flags &= ~(KP_FLAG_WRAP0 << last);
+    KpRef is_low = kp_op(b, KP_LT, kp_cast(b, KP_U32, indices), span);
+    KpRef is_high = kp_op(b, KP_LT, kp_cast(b, KP_U32, kp_op(b, KP_SUB, indices, high)), span);
+    KpRef strays =
+        kp_any(b, kp_active_where(l, kp_op(b, KP_NOT, kp_op(b, KP_OR, is_low, is_high))));
+    KpBranch at_ends = kp_if_open(
+        b, kp_op(b, KP_AND, kp_access_fits(b, &row), kp_op(b, KP_NOT, strays)), KP_FLAG_LIKELY);
+    KpRef low_value = permuted_window(l, row, kp_int(b, KP_I32, 0), indices);
+    KpRef value = kp_op(b, KP_SELECT, is_low, low_value, permuted_window(l, row, high, indices));
+    kp_if_else(b, &at_ends);
+    return kp_if_end(b, &at_ends, value, kp_transfer(l, access, 0, false));
+}
+
 /* An index as some value plus a constant. */
 typedef struct Sum {
     KpRef value;

@@ -37,8 +37,10 @@ typedef struct KpLanesPass {
 
 /* What is known throughout a run of the launch's last axis; see steady.c. Both are by value. */
 typedef struct KpSteady {
-    KpGuess *values;   /* at the run's first thread; `base` is 0 for a value that is not settled */
-    KpGuess *pointers; /* likewise for an access that is in range throughout; strides in elements */
+    KpGuess *values; /* at the run's first thread; `base` is 0 for a value that is not settled */
+    /* Likewise for an access that is in range throughout, with strides in elements. For a check
+     * that holds throughout, any value. */
+    KpGuess *pointers;
 } KpSteady;
 
 typedef struct KpLaneValue {
@@ -66,6 +68,12 @@ typedef struct KpLanes {
     const KpSteady *steady; /* or NULL */
     KpRef progress;         /* with `steady`, an i64: how far into the run lane 0 is */
 } KpLanes;
+
+/* Whether the steady run has shown that this access or check cannot fault. */
+static inline bool kp_is_proven(const KpLanes *l, KpRef ref)
+{
+    return l->steady && l->steady->pointers[ref].base;
+}
 
 /* uniform.c. `steady` may be NULL. */
 const KpShape *kp_kernel_shapes(KpLanesPass *pass, const KpSteady *steady);
@@ -138,6 +146,8 @@ void kp_widen_store(KpLanes *l, KpRef ref);
 
 /* gather.c. Checks the access, then stores `value`, or loads if that is 0. */
 KpRef kp_transfer(KpLanes *l, KpAccess access, KpRef value, bool is_hot);
+/* For a load from a dense array whose lanes were expected to be adjacent, and are not. */
+KpRef kp_gather_edge(KpLanes *l, const KpInst *inst);
 /* If the element after this one is loaded too, as in an interpolation, sets both values from one
  * gather of twice the size. */
 bool kp_gather_pair(KpLanes *l, KpRef ref);

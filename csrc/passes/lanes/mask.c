@@ -5,7 +5,7 @@ enum { MAX_UNROLLED_LANES = 16 };
 
 static KpRef all_bits(KpLanes *l)
 {
-    return kp_const(l->b, KP_U64, (KpScalar){.u = UINT64_MAX >> (64 - l->pass->width)});
+    return kp_const(l->b, KP_U64, (KpScalar){.u = UINT64_MAX >> ((64 - l->pass->width) & 63)});
 }
 
 static KpRef bits_of(KpLanes *l, KpRef mask)

@@ -196,7 +196,7 @@ KpAdjacent kp_find_adjacent(KpLanes *l, KpRef ref, bool writes)
     KpType element = kp_scalar_of(kp_inst(l->from, inst->args[0])->type);
     KpAdjacent adjacent = {.is_whole = !l->mask || !can_mask(l, element)};
     unsigned axis;
-    if (l->steady && l->steady->pointers[ref].base) {
+    if (kp_is_proven(l, ref)) {
         KpGuess start = l->steady->pointers[ref];
         KpRef moved = kp_op_int(b, KP_MUL, l->progress, start.stride);
         adjacent = (KpAdjacent){kp_bool(b, true),
@@ -288,7 +288,8 @@ void kp_widen_load(KpLanes *l, KpRef ref)
         KpBranch branch = kp_if_open(b, adjacent.holds, adjacent_odds(l));
         value = kp_splat(b, kp_read_adjacent(l, adjacent, inst->type));
         kp_if_else(b, &branch);
-        KpRef gathered = kp_transfer(l, kp_widened_access(l, inst), 0, !branch.flags);
+        KpRef gathered = branch.flags ? kp_gather_edge(l, inst)
+                                      : kp_transfer(l, kp_widened_access(l, inst), 0, true);
         value = kp_if_end(b, &branch, value, kp_splat(b, gathered));
     }
     kp_set_value(l, ref, value);

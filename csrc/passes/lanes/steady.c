@@ -89,11 +89,18 @@ static void probe_access(Probe *p, KpRef ref, const KpInst *inst)
     p->access_count += stride != 0;
 }
 
-static void visit_access(void *context, const KpFunction *function, KpRef ref)
+static void visit_fault(void *context, const KpFunction *function, KpRef ref)
 {
     Probe *p = context;
-    if (p->l->live[ref] && kp_is_access(kp_inst(function, ref)->op))
-        probe_access(p, ref, kp_inst(function, ref));
+    const KpInst *inst = kp_inst(function, ref);
+    if (kp_is_access(inst->op) && p->l->live[ref])
+        probe_access(p, ref, inst);
+    if (inst->op == KP_CHECK && p->fixed[inst->args[0]] &&
+        p->l->shapes[inst->args[0]].kind == KP_UNIFORM) {
+        settle(p, inst->args[0]);
+        p->steady->pointers[ref] = kp_guess(p->l, inst->args[0]);
+        p->row_fits = kp_op(p->l->b, KP_AND, p->row_fits, p->steady->pointers[ref].base);
+    }
 }
 
 /* A comparison is settled only if its operands are, so that `i % n == 0` cannot end every run. */
@@ -121,7 +128,7 @@ KpRef kp_probe_steady(KpLanes *l, KpSteady *steady)
     steady->pointers = KP_NEW(c->arena, KpGuess, l->from->insts.count);
     Probe p = {.l = l, .steady = steady, .fixed = kp_find_fixed(c->arena, l->from, true)};
     p.row_fits = p.start_fits = kp_bool(l->b, true);
-    kp_walk(l->from, &l->from->body, visit_access, &p);
+    kp_walk(l->from, &l->from->body, visit_fault, &p);
     kp_walk(l->from, &l->from->body, visit_comparison, &p);
     if (c->plan.cost > p.access_count * MAX_COST_PER_ACCESS)
         return 0;

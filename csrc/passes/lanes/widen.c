@@ -159,7 +159,8 @@ static void widen_inst(KpLanes *l, KpRef ref, const KpInst *inst)
         kp_widen_atomic(l, ref);
         break;
     case KP_CHECK:
-        widen_check(l, *inst);
+        if (!kp_is_proven(l, ref))
+            widen_check(l, *inst);
         break;
     case KP_WARN:
         widened = with_widened_operands(l, *inst);
