@@ -63,8 +63,9 @@ static bool mark_region(Marker *m, const KpRegion *region)
                 needed |= mark_region(m, &inst->regions[arm]);
             }
         } else {
+            /* An unused WHERE still says that its arms' loads may not fault. */
             needed |= kp_ops[inst->op].traits & (KP_WRITES | KP_FAULTS | KP_CONTROL) ||
-                      inst->flags & KP_FLAG_CHECKED;
+                      inst->flags & KP_FLAG_CHECKED || inst->op == KP_WHERE;
         }
         if (!needed)
             continue;

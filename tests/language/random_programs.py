@@ -150,6 +150,9 @@ class Generator:
                 return pick(
                     [
                         f"(x[{k}] if 0 <= {k} < n else {a})",
+                        either(
+                            f"kp.where(0 <= {k} < n, x[{k}], n)", f"(x[{k}] if 0 <= {k} < n else n)"
+                        ),
                         f"({self.division(a, k)} if {k} != 0 else {b})",
                     ]
                 )

@@ -183,6 +183,18 @@ def test_two_wheres_may_guard_the_same_load_or_divisor():
     assert_same(out, [[*(3 * x[1:]), 0], [0, *(8 // i + 8 % i for i in range(1, 9))]])
 
 
+def test_an_unused_where_still_guards_its_arms():
+    @kp.kernel
+    def unused(x: kp.array[int], out: kp.array[int]):
+        i = kp.tid()
+        _following = kp.where(i + 1 < len(x), x[i + 1], 0)
+        out[i] = x[i]
+
+    x, out = integers(9), np.zeros(9, np.int32)
+    launch(unused, 9, x, out)
+    assert_same(out, x)
+
+
 def test_a_load_does_not_follow_nested_wheres_past_a_store():
     @kp.kernel
     def overwrite(x: kp.array[int], out: kp.array[int]):
