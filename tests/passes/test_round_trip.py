@@ -33,4 +33,4 @@ def test_every_stage_round_trips(name, tmp_path):
     assert len(stages) > 10
     for stage in stages:
         assert _run_passes(stage, "").strip() == stage.strip()
-    assert ("call " in stages[-1]) == (name == "calls")
+    assert ("call " in stages[1]) == (name == "calls")  # after inlining
