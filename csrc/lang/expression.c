@@ -11,6 +11,10 @@ static const char *did_you_mean(KpLower *l, const char *name)
 static KpValue read_variable(KpLower *l, uint32_t variable)
 {
     KpValue value = l->variables[variable];
+    KpType type = l->assigned_types[variable];
+    /* Another branch may have assigned it on an earlier trip. */
+    if (value.kind == KP_VALUE_UNBOUND && type != KP_VOID && l->loop_depth)
+        value = kp_earlier_value(l, variable, kp_runtime(l, kp_undef(l->b, type)));
     if (value.kind == KP_VALUE_UNBOUND)
         kp_refuse(l, KP_ERROR_COMPILE_NAME, "`%s` is read before it is assigned",
                   l->names.items[variable]);

@@ -313,10 +313,12 @@ static void lower_for(KpLower *l, const KpNode *node)
 
 void kp_lower_loop(KpLower *l, const KpNode *node)
 {
+    l->loop_depth++;
     if (node->kind == KP_NODE_FOR)
         lower_for(l, node);
     else
         lower_rolled(l, node, NULL);
+    l->loop_depth--;
 
     bool runs_else = node->otherwise.count && !kp_flag_is(l, KP_VARIABLE_STOPPED, true);
     bool is_guarded = runs_else && !kp_flag_is(l, KP_VARIABLE_STOPPED, false);

@@ -108,6 +108,7 @@ static void declare_variables(KpLower *l)
     kp_each_assigned(l, definition->body, declare, NULL);
 
     l->variables = KP_NEW(l->arena, KpValue, l->names.count);
+    l->assigned_types = KP_NEW(l->arena, KpType, l->names.count);
     kp_set_flags(l, KP_VARIABLE_RETURNED, kp_bool(l->b, false));
     for (uint32_t k = 0; k < definition->parameter_count; k++)
         l->variables[KP_FIRST_NAMED_VARIABLE + k] =

@@ -45,6 +45,8 @@ typedef struct KpLower {
     const char **lines;
     KP_LIST(const char *) names; /* of the variables */
     KpValue *variables;
+    KpType *assigned_types;   /* by variable, from any branch so far; KP_VOID if none */
+    uint32_t loop_depth;      /* unrolled or not */
     KpValue result;           /* as in KpLowered; UNBOUND until it is known */
     struct KpLoopFrame *loop; /* the innermost that is not unrolled */
     const KpNode *unpacked;   /* with `unpacked_count`, the value of the latest `a, b = ...` */

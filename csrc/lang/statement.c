@@ -10,6 +10,8 @@ static void assign_variable(KpLower *l, const char *name, KpValue value)
     kp_check_view(l, value);
     if (variable->kind != KP_VALUE_RUNTIME || strcmp(name, "_") == 0) {
         *variable = kp_settle(l, value);
+        if (variable->kind == KP_VALUE_RUNTIME)
+            l->assigned_types[variable - l->variables] = variable->type;
     } else if (kp_try_coerce(l, value, variable->type, &ref)) {
         *variable = kp_runtime(l, ref);
     } else {

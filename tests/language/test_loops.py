@@ -405,3 +405,22 @@ def test_reversed_ranges_may_span_more_than_their_type_holds():
     launch(ends, len(rows), np.array(rows, np.int8), out)
     ranges = [range(*row)[::-1] for row in rows]
     assert_same(out, [[len(r), sum(n * k for n, k in enumerate(r, 1))] for r in ranges])
+
+
+@pytest.mark.parametrize("max_unroll", [0, 16])
+def test_one_arm_reads_what_the_other_assigned_on_an_earlier_trip(max_unroll):
+    kp.config.max_unroll = max_unroll
+
+    @kp.kernel
+    def since_reset(x: kp.array[int], out: kp.array[int]):
+        i = kp.tid()
+        for k in range(4):
+            if k % (x[i] + 1) == 0:
+                mark = 10 * k + i
+            else:
+                out[i] += mark
+
+    x, out = integers(33, 0, 4), np.zeros(33, np.int32)
+    launch(since_reset, 33, x, out)
+    marks = [[10 * (k - k % n) + i for k in range(4) if k % n] for i, n in enumerate(x + 1)]
+    assert_same(out, [sum(row) for row in marks])
