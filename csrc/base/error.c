@@ -22,6 +22,7 @@ bool kp_error_set_va(KpError *error, KpErrorKind kind, const KpPosition *positio
                      const char *format, va_list arguments)
 {
     KpPosition at = position ? *position : (KpPosition){0};
+    at.note = NULL;
     va_list measured;
     va_copy(measured, arguments);
     size_t message_size = (size_t)vsnprintf(NULL, 0, format, measured) + 1;

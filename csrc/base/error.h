@@ -32,8 +32,10 @@ typedef enum KpErrorKind {
 typedef struct KpPosition {
     const char *path;
     const char *function;
-    const char *line_text;       /* UTF-8, without its line end */
-    uint32_t line;               /* from 1 */
+    const char *line_text; /* UTF-8, without its line end */
+    const char
+        *note;     /* what is there at run time: a print's format, an assert's message; or NULL */
+    uint32_t line; /* from 1 */
     uint32_t column, end_column; /* byte offsets into line_text */
 } KpPosition;
 

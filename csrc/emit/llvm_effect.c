@@ -1,8 +1,6 @@
 /* Memory, faults and output in LLVM IR. */
 #include "emit/llvm.h"
 
-#include <string.h>
-
 /* An array's elements need not be aligned, unless they are updated atomically. */
 static const char *spell_transfer(KpEmitter *e, const KpInst *inst)
 {
@@ -68,20 +66,6 @@ static const char *spell_slot(KpEmitter *e, const KpInst *inst)
     return name;
 }
 
-/* The user's text is only ever data, with every byte that means something to LLVM escaped. */
-static const char *spell_string(KpEmitter *e, const char *text)
-{
-    if (!text)
-        return "null";
-    const char *name = kp_format(e->arena, "@text%u", e->name_count++);
-    kp_text_printf(&e->module, "%s = private constant [%zu x i8] c\"", name, strlen(text) + 1);
-    for (const unsigned char *at = (const unsigned char *)text; *at; at++)
-        kp_text_printf(&e->module,
-                       *at < ' ' || *at > '~' || *at == '"' || *at == '\\' ? "\\%02X" : "%c", *at);
-    kp_text_put(&e->module, "\\00\"\n");
-    return name;
-}
-
 /* As a KpScalar. */
 static const char *widen(KpEmitter *e, KpRef ref)
 {
@@ -104,8 +88,7 @@ static const char *define_reporter(KpEmitter *e, KpOp op, unsigned count)
     const char *name = kp_format(e->arena, "%s%u", kp_ops[op].text, count);
     const char *attributes = op == KP_FAULT ? "cold noreturn nounwind" : "nounwind";
     KpText text = {.arena = e->arena};
-    kp_text_printf(
-        &text, "define internal void @%s(ptr %%worker, i32 %%fault, i32 %%span, ptr %%text", name);
+    kp_text_printf(&text, "define internal void @%s(ptr %%worker, i32 %%fault, i32 %%span", name);
     for (unsigned k = 0; k < count; k++)
         kp_text_printf(&text, ", i64 %%value%u", k);
     kp_text_printf(&text, ") noinline optnone %s {\n  %%values = alloca [%u x i64]\n", attributes,
@@ -116,14 +99,13 @@ static const char *define_reporter(KpEmitter *e, KpOp op, unsigned count)
                        "ptr %%at%u\n",
                        k, k, k, k);
     if (op == KP_PRINT) {
-        kp_llvm_declare(e, "declare void @kp_rt_print(ptr, ptr, ptr) nounwind");
-        kp_text_put(&text, "  call void @kp_rt_print(ptr %worker, ptr %text, ptr %values)\n");
+        kp_llvm_declare(e, "declare void @kp_rt_print(ptr, i32, ptr) nounwind");
+        kp_text_put(&text, "  call void @kp_rt_print(ptr %worker, i32 %span, ptr %values)\n");
     } else {
-        kp_llvm_declare(e, kp_format(e->arena,
-                                     "declare void @kp_rt_%s(ptr, i32, i32, ptr, ptr, i32) %s",
+        kp_llvm_declare(e, kp_format(e->arena, "declare void @kp_rt_%s(ptr, i32, i32, ptr, i32) %s",
                                      kp_ops[op].text, attributes));
         kp_text_printf(&text,
-                       "  call void @kp_rt_%s(ptr %%worker, i32 %%fault, i32 %%span, ptr %%text, "
+                       "  call void @kp_rt_%s(ptr %%worker, i32 %%fault, i32 %%span, "
                        "ptr %%values, i32 %u)\n",
                        kp_ops[op].text, count);
     }
@@ -134,14 +116,13 @@ static const char *define_reporter(KpEmitter *e, KpOp op, unsigned count)
 
 static const char *spell_report(KpEmitter *e, const KpInst *inst)
 {
-    enum { FIXED = 4 };
+    enum { FIXED = 3 };
     uint32_t first = inst->op == KP_FAULT, count = inst->arg_count - first;
     KpOperand *args = KP_NEW(e->arena, KpOperand, FIXED + count);
     args[0] = (KpOperand){"ptr", "%worker"};
     args[1] = (KpOperand){"i32", kp_format(e->arena, "%u", inst->immediate)};
     args[2] = first ? kp_llvm_operand(e, inst->args[0])
                     : (KpOperand){"i32", kp_format(e->arena, "%u", inst->span)};
-    args[3] = (KpOperand){"ptr", spell_string(e, inst->text)};
     for (uint32_t k = 0; k < count; k++)
         args[FIXED + k] = (KpOperand){"i64", widen(e, inst->args[first + k])};
     return kp_llvm_call(e, "void", define_reporter(e, inst->op, count), NULL, args, FIXED + count);

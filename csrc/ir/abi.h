@@ -98,7 +98,7 @@ typedef enum KpFault {
     KP_FAULT_ZERO_STEP,       /* range(a, b, 0) */
     KP_FAULT_NOT_FINITE_READ, /* values: the number, as the bits of a double */
     KP_FAULT_NOT_FINITE_WRITE,
-    KP_FAULT_ASSERTION,       /* `text` is the assert's message, or NULL */
+    KP_FAULT_ASSERTION,       /* the span's note is the message, or NULL */
     KP_FAULT_EXTENT_OVERFLOW, /* values: a length from .shape that int32 cannot hold */
     KP_FAULT_NO_RETURN,       /* a function that has a result ran off its end */
 } KpFault;
@@ -115,12 +115,13 @@ typedef void KpEntry(const void *arguments, int64_t begin, int64_t end, KpWorker
 
 /* Generated code calls these, libm, libmvec, memcpy and memset. `span` is for kp_program_position.
  * kp_rt_fault and kp_rt_poll may leave by longjmp: kernels hold nothing that needs releasing. */
-_Noreturn void kp_rt_fault(KpWorker *worker, uint32_t fault, uint32_t span, const char *text,
-                           const KpScalar *values, uint32_t value_count);
-void kp_rt_warn(KpWorker *worker, uint32_t fault, uint32_t span, const char *text,
-                const KpScalar *values, uint32_t value_count);
+_Noreturn void kp_rt_fault(KpWorker *worker, uint32_t fault, uint32_t span, const KpScalar *values,
+                           uint32_t value_count);
+void kp_rt_warn(KpWorker *worker, uint32_t fault, uint32_t span, const KpScalar *values,
+                uint32_t value_count);
 void kp_rt_poll(KpWorker *worker);
-/* `format` has passed kp_format_next, and has no %s. There is a value for each conversion. */
-void kp_rt_print(KpWorker *worker, const char *format, const KpScalar *values);
+/* The span's note is a format that has passed kp_format_next, with a value for each conversion and
+ * no %s. So none of the user's text is in generated code. */
+void kp_rt_print(KpWorker *worker, uint32_t span, const KpScalar *values);
 
 #endif

@@ -107,7 +107,6 @@ typedef struct KpInst {
     const KpRef *args;
     union {
         KpScalar constant;
-        const char *text;  /* of a print, check or fault; may be NULL for the last two */
         KpRegion *regions; /* two for an if, one for a loop */
     };
 } KpInst;

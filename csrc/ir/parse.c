@@ -253,7 +253,6 @@ static void parse_inst(Parser *p)
             fail(p, "an operation");
     inst.flags = parse_flags(p);
     inst.immediate = accept(p, "#") ? parse_count(p, UINT32_MAX) : 0;
-    inst.text = peek(p, "\"") ? parse_string(p) : NULL;
 
     KpRefs values = {0};
     if (inst.op == KP_IF) {

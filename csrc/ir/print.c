@@ -105,8 +105,6 @@ static void print_inst(Printer *p, KpRef ref, int indent)
     print_flags(p, inst->flags);
     if (inst->immediate)
         kp_text_printf(p->text, " #%u", inst->immediate);
-    if (!kp_region_count(inst) && inst->text)
-        print_string(p, inst->text);
     if (inst->op == KP_LOOP)
         print_params(p, &inst->regions->params, inst->args);
     else

@@ -95,7 +95,7 @@ static bool fits(const KpInst *inst, const KpType *types)
     case KP_TID:
         return inst->type == KP_I32 && inst->immediate < KP_MAX_RANK;
     case KP_PRINT:
-        return inst->text && count <= KP_MAX_PRINT_ARGUMENTS;
+        return count <= KP_MAX_PRINT_ARGUMENTS;
     case KP_VIEW:
         return count == 2 && is_index(types[1]) && kp_rank_of(inst->type) &&
                types[0] == kp_array_of(kp_scalar_of(inst->type), kp_rank_of(inst->type) + 1);

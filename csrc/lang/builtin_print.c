@@ -60,10 +60,9 @@ static KpValue finish(KpLower *l, Output *output)
         kp_refuse(l, KP_ERROR_COMPILE, "one call can print at most %d values",
                   KP_MAX_PRINT_ARGUMENTS);
     kp_text_put(&output->format, "");
-    kp_build(l->b, (KpInst){.op = KP_PRINT,
-                            .text = output->format.chars,
-                            .args = output->values.items,
-                            .arg_count = output->values.count});
+    KpInst print = {
+        .op = KP_PRINT, .args = output->values.items, .arg_count = output->values.count};
+    kp_build_noted(l, print, output->format.chars);
     return (KpValue){.kind = KP_VALUE_NONE};
 }
 

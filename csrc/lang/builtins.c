@@ -177,24 +177,25 @@ static KpValue kp_builtin_reversed(KpLower *l, const KpBuiltinCall *call)
             items[k] = sequence.items[sequence.count - 1 - k];
         return kp_tuple(items, sequence.count);
     }
-    if (sequence.kind != KP_VALUE_RANGE || !kp_is_signed(sequence.items->type))
-        kp_refuse(l, KP_ERROR_COMPILE, "%s takes a tuple or a range of signed integers",
-                  call->name);
+    if (sequence.kind != KP_VALUE_RANGE)
+        kp_refuse(l, KP_ERROR_COMPILE, "%s takes a tuple or a range, not %s", call->name,
+                  kp_describe(l, sequence));
     KpRef start = sequence.items[0].ref, stop = sequence.items[1].ref, step = sequence.items[2].ref;
-    KpRef inward = kp_op(b, KP_SELECT, kp_op_int(b, KP_LT, step, 0),
-                         kp_int(b, sequence.items->type, 1), kp_int(b, sequence.items->type, -1));
-    KpRef last = kp_op(b, KP_ADD, stop, inward), end = kp_op(b, KP_ADD, start, inward);
-    if (!kp_is_int(b, step, 1) && !kp_is_int(b, step, -1)) {
-        /* The distance may not fit the signed type. */
-        KpType type = kp_unsigned_of(sequence.items->type);
-        KpRef distance = kp_cast(b, type, kp_op(b, KP_MUL, kp_op(b, KP_SUB, start, last), inward));
-        KpRef excess = kp_op(b, KP_REM, distance, kp_cast(b, type, kp_op(b, KP_ABS, step)));
-        KpRef has_items = kp_op(b, KP_SELECT, kp_op_int(b, KP_LT, step, 0),
-                                kp_op(b, KP_LT, stop, start), kp_op(b, KP_LT, start, stop));
-        excess = kp_op(b, KP_MUL, kp_cast(b, sequence.items->type, excess), inward);
-        last = kp_op(b, KP_SELECT, has_items, kp_op(b, KP_ADD, last, excess), end);
-    }
-    return range_of(l, last, end, kp_op(b, KP_NEG, step));
+    if (sequence.count == 4)
+        return range_of(l, start, stop, step);
+    /* The loop still counts forward, since one step before `start` may not fit the type. */
+    KpType type = sequence.items->type, distance_type = kp_unsigned_of(type);
+    KpRef inward =
+        kp_op(b, KP_SELECT, kp_op_int(b, KP_LT, step, 0), kp_int(b, type, 1), kp_int(b, type, -1));
+    KpRef last = kp_op(b, KP_ADD, stop, inward);
+    KpRef distance =
+        kp_cast(b, distance_type, kp_op(b, KP_MUL, kp_op(b, KP_SUB, start, last), inward));
+    KpRef excess = kp_op(b, KP_REM, distance, kp_cast(b, distance_type, kp_op(b, KP_ABS, step)));
+    last = kp_op(b, KP_ADD, last, kp_op(b, KP_MUL, kp_cast(b, type, excess), inward));
+    KpValue items[] = {sequence.items[0], sequence.items[1], sequence.items[2],
+                       kp_runtime(l, kp_op(b, KP_ADD, start, last))};
+    return (KpValue){
+        .kind = KP_VALUE_RANGE, .count = 4, .items = kp_copy(l->arena, items, sizeof items)};
 }
 
 static KpValue kp_builtin_type(KpLower *l, const KpBuiltinCall *call)

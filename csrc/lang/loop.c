@@ -163,6 +163,8 @@ static void lower_trip(KpLower *l, const KpNode *node, const Sequence *sequence,
         kp_at(l, node->value);
         if (sequence->source.kind != KP_VALUE_RANGE)
             item = kp_subscript(l, sequence->source, &item, 1);
+        else if (sequence->source.count == 4)
+            item = kp_runtime(l, kp_op(l->b, KP_SUB, sequence->source.items[3].ref, counter));
         kp_assign(l, node->target, item);
     }
     kp_lower_block(l, node->body);

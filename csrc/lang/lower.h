@@ -55,6 +55,8 @@ typedef struct KpLower {
 
 /* lower.c */
 void kp_at(KpLower *l, const KpNode *node);
+/* Builds `inst` at a span of its own, which keeps a copy of `note`. */
+void kp_build_noted(KpLower *l, KpInst inst, const char *note);
 _Noreturn void kp_refuse(KpLower *l, KpErrorKind kind, const char *format, ...) KP_PRINTF(3, 4);
 /* After a host callback has returned false. */
 _Noreturn void kp_host_failed(KpLower *l);

@@ -173,11 +173,8 @@ static void lower_return(KpLower *l, const KpNode *node)
 static void lower_assert(KpLower *l, const KpNode *node)
 {
     KpRef holds = kp_truth(l, kp_lower_expression(l, node->value));
-    const char *message =
-        node->text ? kp_copy_text(l->arena, node->text, strlen(node->text)) : NULL;
-    kp_build(
-        l->b,
-        (KpInst){.op = KP_CHECK, .immediate = KP_FAULT_ASSERTION, .text = message, KP_ARGS(holds)});
+    kp_build_noted(l, (KpInst){.op = KP_CHECK, .immediate = KP_FAULT_ASSERTION, KP_ARGS(holds)},
+                   node->text);
 }
 
 static void lower_statement(KpLower *l, const KpNode *node)

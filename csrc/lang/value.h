@@ -19,7 +19,7 @@ typedef enum KpValueKind {
     KP_VALUE_OBJECT,   /* any other object; `text` describes it, as in "a list" */
     /* The host never sees the rest. */
     KP_VALUE_RUNTIME,  /* `ref`, of `type` */
-    KP_VALUE_RANGE,    /* three `items`: start, stop and step */
+    KP_VALUE_RANGE,    /* `items`: start, stop, step; if reversed, also first + last */
     KP_VALUE_CONFLICT, /* a variable to which branches gave different compile-time values */
 } KpValueKind;
 

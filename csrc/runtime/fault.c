@@ -28,9 +28,10 @@ static const char *spell_not_finite(double value)
     return value > 0 ? "inf" : "-inf";
 }
 
-void kp_describe_fault(KpError *error, const KpPosition *position, KpFault fault, const char *text,
+void kp_describe_fault(KpError *error, const KpPosition *position, KpFault fault,
                        const KpScalar *values, uint32_t value_count)
 {
+    const char *text = position ? position->note : NULL;
     switch (fault) {
     case KP_FAULT_INDEX:
         describe_index(error, position, values, value_count, "");

@@ -6,7 +6,7 @@
 #include "ir/abi.h"
 
 /* The arguments are those of kp_rt_fault. */
-void kp_describe_fault(KpError *error, const KpPosition *position, KpFault fault, const char *text,
+void kp_describe_fault(KpError *error, const KpPosition *position, KpFault fault,
                        const KpScalar *values, uint32_t value_count);
 
 #endif

@@ -184,6 +184,12 @@ bool kp_generate(const KpSource *source, LLVMCodeGenFileType type, KpBytes *outp
 {
     int64_t mark = kp_nanoseconds();
     Level level = level_of(source->options);
+#if LLVM_VERSION_MAJOR == 14 && defined(__aarch64__)
+    /* Its optimising instruction selector crashes on an atomic that has to be a loop. */
+    if (!strstr(source->cpu->features, "+lse") &&
+        (strstr(source->text, "atomicrmw") || strstr(source->text, "cmpxchg")))
+        level.code_generation = LLVMCodeGenLevelNone;
+#endif
     LLVMTargetMachineRef machine = kp_create_machine(source->cpu, level.code_generation, error);
     if (!machine)
         return false;

@@ -89,24 +89,24 @@ static _Noreturn void escape(KpRunner *runner)
     _longjmp(runner->escape, 1);
 }
 
-void kp_rt_fault(KpWorker *worker, uint32_t fault, uint32_t span, const char *text,
-                 const KpScalar *values, uint32_t value_count)
+void kp_rt_fault(KpWorker *worker, uint32_t fault, uint32_t span, const KpScalar *values,
+                 uint32_t value_count)
 {
     KpRunner *runner = (KpRunner *)worker;
     KpRun *run = runner->run;
     if (stop(run))
-        kp_describe_fault(run->error, kp_program_position(run->launch->program, span), fault, text,
+        kp_describe_fault(run->error, kp_program_position(run->launch->program, span), fault,
                           values, value_count);
     escape(runner);
 }
 
-void kp_rt_warn(KpWorker *worker, uint32_t fault, uint32_t span, const char *text,
-                const KpScalar *values, uint32_t value_count)
+void kp_rt_warn(KpWorker *worker, uint32_t fault, uint32_t span, const KpScalar *values,
+                uint32_t value_count)
 {
     KpRun *run = ((KpRunner *)worker)->run;
     if (!run->warned && !atomic_exchange(&run->warned, true))
         kp_describe_fault(run->warning, kp_program_position(run->launch->program, span), fault,
-                          text, values, value_count);
+                          values, value_count);
 }
 
 void kp_rt_poll(KpWorker *worker)
@@ -119,10 +119,11 @@ void kp_rt_poll(KpWorker *worker)
         escape(runner);
 }
 
-void kp_rt_print(KpWorker *worker, const char *format, const KpScalar *values)
+void kp_rt_print(KpWorker *worker, uint32_t span, const KpScalar *values)
 {
     KpRunner *runner = (KpRunner *)worker;
     KpRun *run = runner->run;
+    const char *format = kp_program_position(run->launch->program, span)->note;
     if (!kp_output_print(&run->output, format, values) && stop(run))
         kp_error_set(run->error, KP_ERROR_MEMORY, NULL, "out of memory for the kernel's output");
     if (runner->is_caller) {

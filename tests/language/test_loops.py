@@ -424,3 +424,16 @@ def test_one_arm_reads_what_the_other_assigned_on_an_earlier_trip(max_unroll):
     launch(since_reset, 33, x, out)
     marks = [[10 * (k - k % n) + i for k in range(4) if k % n] for i, n in enumerate(x + 1)]
     assert_same(out, [sum(row) for row in marks])
+
+
+def test_reversed_range_may_start_at_the_limit_of_its_type():
+    @kp.kernel
+    def k(stop: kp.int8, count: kp.uint8, out: kp.array[int]):
+        for a in reversed(range(kp.int8(-128), stop)):
+            out[0] = 1000 * out[0] + int(a)
+        for b in reversed(range(count)):
+            out[1] = 10 * out[1] + int(b)
+
+    out = np.zeros(2, np.int32)
+    kp.launch(k, dim=1, inputs=[-126, 4, out])
+    assert out.tolist() == [-127128, 3210]

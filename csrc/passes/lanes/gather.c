@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-enum { MAX_PAIR_DISTANCE = 64, MAX_INLINE_TRANSFERS = 64 };
+enum { MAX_PAIR_DISTANCE = 64, MAX_INLINE_TRANSFERS = 48 };
 
 typedef struct Transfer {
     KpAddress address;
@@ -153,7 +153,7 @@ KpRef kp_gather_edge(KpLanes *l, const KpInst *inst)
                  kp_type_of(b, access.indices[last]) == kp_vector_of(KP_I32);
     for (unsigned axis = 0; axis < last; axis++)
         suits &= l->shapes[inst->args[1 + axis]].kind == KP_UNIFORM;
-    if (!suits)
+    if (!suits || l->pass->inline_transfers++ >= MAX_INLINE_TRANSFERS)
         return kp_transfer(l, access, 0, false);
 
     KpRef indices = access.indices[last], span = kp_int(b, KP_U32, width);
