@@ -26,6 +26,15 @@ static inline bool kp_options_equal(const KpOptions *a, const KpOptions *b)
            a->optimization_level == b->optimization_level;
 }
 
+/* What shapes CUDA code besides KpOptions, of which `simd_width` has no effect there. */
+typedef struct KpDeviceOptions {
+    bool uses_llvm;       /* emit LLVM IR for the NVPTX target, not CUDA C */
+    bool has_grid_stride; /* each CUDA thread loops, so that the grid may be smaller than the launch
+                           */
+    /* These go into the code, each unless it is 0. The second needs the first. */
+    unsigned max_block_threads, min_blocks, max_registers;
+} KpDeviceOptions;
+
 /* What the passes and the emitter need to know of a CPU. */
 typedef struct KpTarget {
     unsigned vector_bytes;    /* of the widest float register */

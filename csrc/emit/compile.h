@@ -22,6 +22,14 @@ bool kp_plan_cpu(const KpProgram *program, const KpOptions *options, const KpTar
 char *kp_compile_cpu(const KpProgram *program, const KpOptions *options, const KpTarget *target,
                      KpVariant variant, const KpListener *listener, KpError *error);
 
+/* The same two for CUDA; see ir/device_abi.h. The text suits every architecture from sm_50, and is
+ * whole: CUDA C that includes nothing and must be built with --fmad=false, or LLVM IR that may call
+ * libdevice. */
+bool kp_plan_cuda(const KpProgram *program, const KpOptions *options, KpPlan *plan, KpError *error);
+char *kp_compile_cuda(const KpProgram *program, const KpOptions *options,
+                      const KpDeviceOptions *device, KpVariant variant, const KpListener *listener,
+                      KpError *error);
+
 /* For the tests of passes: parses IR text, runs the comma-separated passes, verifying after each,
  * and prints the result. The caller frees it. */
 char *kp_run_passes(const char *ir_text, const char *passes, const KpOptions *options,
