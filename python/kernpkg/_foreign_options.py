@@ -23,7 +23,6 @@ NO_EFFECT: dict[str, object] = NO_EFFECT_IN_MODULES | {
     "deterministic_debug": False,
     "enable_cuda_smem_spilling": False,
     "enable_graph_capture_module_load_by_default": True,
-    "enable_mempools_at_init": True,
     "enable_tiles_in_stack_memory": True,
     "enable_vector_component_overwrites": False,
     "entry_point_abi": None,
@@ -40,7 +39,6 @@ NO_EFFECT: dict[str, object] = NO_EFFECT_IN_MODULES | {
     "use_precompiled_headers": True,
     "verbose_warnings": False,
     "verify_autograd_array_access": False,
-    "verify_cuda": False,
 }
 
 # loopy's, which it has itself deprecated. They are treated like Warp's.

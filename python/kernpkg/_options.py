@@ -131,7 +131,7 @@ class Option:
 
     def __init__(
         self,
-        read: Literal["compile", "launch"],
+        read: Literal["initialisation", "compile", "launch"],
         scopes: str,
         *aliases: Alias,
         allowed: Collection[int] | None = None,
@@ -159,6 +159,7 @@ options: dict[str, Option] = {}
 aliases: dict[str, tuple[Option, Alias]] = {}
 _inert = NO_EFFECT | DEPRECATED
 _warned: set[str] = set()
+_settled: set[str] = set()
 _config: ModuleType
 
 
@@ -254,7 +255,14 @@ def _store(name: str, value: object) -> None:
 
 
 def _set_globally(entries: list[tuple[str, object]], origin: str = "") -> None:
-    for name, value in _check_all(entries, "G", origin).items():
+    values = _check_all(entries, "G", origin)
+    for name in sorted(_settled & values.keys()):
+        if values[name] != getattr(_config, name):
+            raise OptionError(
+                f"option `{name}` has already taken effect; set it before the first use of a "
+                f"device, or in the environment as {ENVIRONMENT_PREFIX}{name.upper()}"
+            )
+    for name, value in values.items():
         _store(name, value)
     _core.options_changed(_log_level())
     for name, _ in entries:
@@ -292,6 +300,11 @@ def resolve(module: Values | None, kernel: Values | None) -> Values:
     values = {name: getattr(_config, name) for name in options} | (module or {}) | (kernel or {})
     values["kernel_cache_dir"] = _cache_directory(values["kernel_cache_dir"])
     return values
+
+
+def settle(*names: str) -> None:
+    """The extension has acted on these options, so they can no longer change."""
+    _settled.update(names)
 
 
 def _cache_directory(chosen: str | None) -> str | None:

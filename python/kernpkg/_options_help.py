@@ -30,8 +30,9 @@ def alias_names(option: Option) -> list[str]:
 
 def describe_option(option: Option) -> str:
     places = one_of([SCOPES[scope] for scope in option.scopes])
+    when = option.read if option.read == "initialisation" else f"each {option.read}"
     text = (
-        f"Takes {option.domain}. Read at each {option.read}. Set {places}; "
+        f"Takes {option.domain}. Read at {when}. Set {places}; "
         f"in the environment it is {ENVIRONMENT_PREFIX}{option.name.upper()}."
     )
     return f"{text} Also called {one_of(alias_names(option))}." if alias_names(option) else text

@@ -21,6 +21,39 @@ _Count = range(2**31)
 version: Final = _core.__version__
 """The version of kernpkg, the same as `kernpkg.__version__`. Read-only."""
 
+arch: Annotated[Literal["cpu", "cuda"] | None, Option("initialisation", "G")] = None
+"""The default device, where new arrays go. None takes CUDA if both its driver and NVRTC load, and
+otherwise the CPU. It cannot change once the default device has been used.
+"""
+
+enable_fallback: Annotated[bool, Option("initialisation", "G")] = True
+"""When `arch` is "cuda" and CUDA cannot be used, warn and take the CPU. With False, using the
+default device raises and says what is missing. It cannot change once that device has been used.
+"""
+
+enable_mempools_at_init: Annotated[bool, Option("initialisation", "G")] = True
+"""Allocate CUDA arrays from a stream-ordered pool, on devices that have one. Once a CUDA device has
+been used it cannot change, but `set_mempool_enabled` still can.
+"""
+
+verify_cuda: Annotated[bool, Option("launch", "G")] = False
+"""Wait for each CUDA launch, copy and fill, so that a fault is raised by the call that caused it
+and not by a later one. The host and the GPU then never work at the same time.
+"""
+
+manage_array_events: Annotated[
+    bool, Option("launch", "G", Alias("cl_exec_manage_array_events"))
+] = False
+"""Make each CUDA launch, copy and fill wait for the stream that last wrote to each of its arrays.
+A write does not wait for earlier reads, and memory that kernpkg did not allocate is followed only
+through one array object.
+"""
+
+check_dep_resolution: Annotated[bool, Option("launch", "G")] = True
+"""Raise on waiting for an Event that was never recorded. With False, as in CUDA, such a wait does
+nothing.
+"""
+
 mode: Annotated[
     Literal["release", "debug"],
     Option("compile", "GM", Alias("debug", {True: "debug", False: "release"})),
