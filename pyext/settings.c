@@ -39,23 +39,70 @@ static int read_integer(Reader *reader, const char *name, int if_none)
     return PyLong_Check(value) ? (int)PyLong_AsLong(value) : if_none;
 }
 
+/* Steals `bytes`, which may be NULL after a failure, and returns its memory. */
+static char *keep(Reader *reader, PyObject *bytes)
+{
+    reader->ok = bytes && PyList_Append(reader->strings, bytes) == 0;
+    char *memory = reader->ok ? PyBytes_AsString(bytes) : NULL;
+    Py_XDECREF(bytes);
+    return memory;
+}
+
 /* NULL unless the value is a string. */
 static const char *read_text(Reader *reader, const char *name)
 {
     PyObject *value = find(reader, name);
-    if (!PyUnicode_Check(value))
+    return PyUnicode_Check(value) ? keep(reader, PyUnicode_EncodeFSDefault(value)) : NULL;
+}
+
+static const char *const *read_texts(Reader *reader, const char *name)
+{
+    PyObject *tuple = find(reader, name);
+    if (!reader->ok)
         return NULL;
-    PyObject *bytes = PyUnicode_EncodeFSDefault(value);
-    reader->ok = bytes && PyList_Append(reader->strings, bytes) == 0;
-    const char *text = reader->ok ? PyBytes_AsString(bytes) : NULL;
-    Py_XDECREF(bytes);
-    return text;
+    Py_ssize_t count = PyTuple_Size(tuple);
+    const char **texts = (const char **)keep(
+        reader, PyBytes_FromStringAndSize(NULL, (count + 1) * (Py_ssize_t)sizeof(*texts)));
+    for (Py_ssize_t index = 0; reader->ok && index < count; index++)
+        texts[index] = keep(reader, PyUnicode_EncodeFSDefault(PyTuple_GetItem(tuple, index)));
+    if (reader->ok)
+        texts[count] = NULL;
+    return texts;
+}
+
+/* An item of a tuple of integers, for which a lone integer may stand; 0 if there is none. */
+static unsigned read_item(Reader *reader, const char *name, Py_ssize_t index)
+{
+    PyObject *value = find(reader, name);
+    if (PyTuple_Check(value) && index < PyTuple_Size(value))
+        return (unsigned)PyLong_AsLong(PyTuple_GetItem(value, index));
+    return index == 0 ? (unsigned)read_integer(reader, name, 0) : 0;
 }
 
 static KpDestination read_destination(Reader *reader, const char *name)
 {
     const char *path = read_text(reader, name);
     return (KpDestination){.enabled = path || read_flag(reader, name), .path = path};
+}
+
+static KpCudaSettings read_cuda_options(Reader *reader)
+{
+    const char *suffix = read_text(reader, "cuda_arch_suffix");
+    KpCudaSettings cuda = {
+        .code = {.uses_llvm = read_flag(reader, "llvm_cuda"),
+                 .has_grid_stride = read_flag(reader, "default_grid_stride"),
+                 .max_block_threads = read_item(reader, "launch_bounds", 0),
+                 .min_blocks = read_item(reader, "launch_bounds", 1),
+                 .max_registers = (unsigned)read_integer(reader, "cuda_max_registers", 0)},
+        .output = read_is(reader, "cuda_output", "ptx")     ? KP_OUTPUT_PTX
+                  : read_is(reader, "cuda_output", "cubin") ? KP_OUTPUT_CUBIN
+                                                            : KP_OUTPUT_ANY,
+        .ptx_architecture = (unsigned)read_integer(reader, "ptx_target_arch", 0),
+        .build_options = read_texts(reader, "build_options"),
+    };
+    if (suffix)
+        cuda.suffix = suffix[0];
+    return cuda;
 }
 
 static void read_options(Reader *reader, KpSettings *settings)
@@ -76,6 +123,13 @@ static void read_options(Reader *reader, KpSettings *settings)
     settings->cache_directory =
         read_flag(reader, "cache_kernels") ? read_text(reader, "kernel_cache_dir") : NULL;
     settings->max_threads = (unsigned)read_integer(reader, "cpu_max_num_threads", 0);
+    settings->cuda = read_cuda_options(reader);
+    settings->block_threads = (unsigned)read_integer(reader, "block_dim", 0);
+    settings->max_blocks = (unsigned)read_integer(reader, "max_blocks", 0);
+    settings->verify_cuda = read_flag(reader, "verify_cuda");
+    settings->manage_array_events = read_flag(reader, "manage_array_events");
+    settings->check_dep_resolution = read_flag(reader, "check_dep_resolution");
+    settings->strip_hash = read_flag(reader, "strip_hash");
     settings->print_launches = read_flag(reader, "print_launches");
     settings->print_ir = read_destination(reader, "print_ir");
     settings->write_code = read_destination(reader, "write_code");
@@ -112,6 +166,14 @@ void kp_clear_settings(KpSettings *settings)
 {
     Py_XDECREF(settings->strings);
     *settings = (KpSettings){0};
+}
+
+const KpSettings *kp_global_settings(KpState *state)
+{
+    KpSettings *settings = state->settings;
+    bool current =
+        settings->epoch == state->config_epoch || kp_read_settings(state, NULL, NULL, settings);
+    return current ? settings : NULL;
 }
 
 bool kp_override_options(KpState *state, PyObject *overrides, PyObject *options, KpScope scope)
@@ -164,8 +226,21 @@ static PyMethodDef functions[] = {
     {0},
 };
 
+static void free_global_settings(PyObject *capsule)
+{
+    KpSettings *settings = PyCapsule_GetPointer(capsule, NULL);
+    kp_clear_settings(settings);
+    PyMem_Free(settings);
+}
+
 bool kp_init_settings(PyObject *module, KpState *state)
 {
+    if (!(state->settings = PyMem_Calloc(1, sizeof(KpSettings))))
+        return PyErr_NoMemory();
+    if (!(state->settings_owner = PyCapsule_New(state->settings, NULL, free_global_settings))) {
+        PyMem_Free(state->settings);
+        return false;
+    }
     state->config_epoch = 1;
     state->log_level = KP_LOG_INFO;
     return PyModule_AddFunctions(module, functions) == 0;

@@ -14,6 +14,17 @@ typedef struct KpDestination {
     const char *path; /* NULL for sys.stdout */
 } KpDestination;
 
+typedef enum KpCudaOutput { KP_OUTPUT_ANY, KP_OUTPUT_PTX, KP_OUTPUT_CUBIN } KpCudaOutput;
+
+/* What decides a CUDA image, besides KpOptions and the device. */
+typedef struct KpCudaSettings {
+    KpDeviceOptions code;
+    KpCudaOutput output;
+    unsigned ptx_architecture;        /* 0 for NVRTC's lowest */
+    char suffix;                      /* 'a', 'f' or 0 */
+    const char *const *build_options; /* ends with NULL */
+} KpCudaSettings;
+
 /* Starts zeroed. To use one without the GIL, copy it and take a reference to `strings`. */
 typedef struct KpSettings {
     uint64_t epoch; /* stale once state->config_epoch differs */
@@ -21,7 +32,10 @@ typedef struct KpSettings {
     const char *cpu_compiler_flags; /* NULL for this CPU */
     const char *cache_directory;    /* NULL when nothing is to be cached; may not exist yet */
     unsigned max_threads;           /* 0 for all */
-    bool print_launches;
+    KpCudaSettings cuda;
+    unsigned block_threads, max_blocks; /* the second is 0 for no limit */
+    bool verify_cuda, manage_array_events, check_dep_resolution;
+    bool strip_hash, print_launches;
     KpDestination print_ir, write_code, print_kernel_asm;
     PyObject *strings; /* owns the text above; holds no cycle, so it needs no traversal */
 } KpSettings;
@@ -41,6 +55,10 @@ PyObject *kp_describe_options(PyObject *module_overrides);
 bool kp_read_settings(KpState *state, PyObject *module_overrides, PyObject *kernel_overrides,
                       KpSettings *settings);
 void kp_clear_settings(KpSettings *settings);
+
+/* The settings outside any module. Costs one comparison unless an option has changed. Borrowed,
+ * until Python code next runs or the GIL is released. */
+const KpSettings *kp_global_settings(KpState *state);
 
 /* Writes UTF-8 text, if the destination is enabled. */
 bool kp_write_listing(KpState *state, KpDestination destination, const char *text);

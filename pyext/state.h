@@ -49,11 +49,14 @@ typedef struct KpState {
     PyObject *static_builtin;
     PyObject *unbound; /* what a kernel remembers of a name that had no value */
     PyObject *modules; /* a dict of kernpkg.Module by name */
+    PyObject *settings_owner;
     PyObject *objects_end;
 
     uint64_t config_epoch; /* never 0; moves whenever an option is set */
     int log_level;         /* what `log_level`, `verbose` and `quiet` come to */
     uint64_t unique_count; /* of the modules made by module="unique" */
+
+    struct KpSettings *settings; /* read them through kp_global_settings */
 } KpState;
 
 /* For an instance of one of our types; none can be subclassed from Python. Never fails. */

@@ -2,10 +2,7 @@
 
 # Warp's, with its defaults. They can be read and set, and setting one warns.
 NO_EFFECT_IN_MODULES: dict[str, object] = {
-    "block_dim": 256,
     "compile_time_trace": False,
-    "cuda_output": None,
-    "default_grid_stride": True,
     "deterministic": 0,
     "deterministic_max_records": 0,
     "enable_backward": True,
@@ -14,27 +11,20 @@ NO_EFFECT_IN_MODULES: dict[str, object] = {
     "enable_mathdx_solver": True,
     "extra_build_options": None,
     "lineinfo": False,
-    "strip_hash": False,
 }
 NO_EFFECT: dict[str, object] = NO_EFFECT_IN_MODULES | {
     "cluster_dim": None,
-    "cuda_arch_suffix": None,
-    "cuda_max_registers": None,
     "deterministic_debug": False,
     "enable_cuda_smem_spilling": False,
     "enable_graph_capture_module_load_by_default": True,
     "enable_tiles_in_stack_memory": True,
     "enable_vector_component_overwrites": False,
     "entry_point_abi": None,
-    "grid_stride": True,
     "launch_array_access_mode": 0,
-    "launch_bounds": None,
     "legacy_cpu_linker": False,
     "legacy_scalar_return_types": False,
     "line_directives": True,
-    "llvm_cuda": False,
     "load_module_max_workers": 0,
-    "ptx_target_arch": None,
     "track_memory": False,
     "use_precompiled_headers": True,
     "verbose_warnings": False,

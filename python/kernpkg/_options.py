@@ -20,6 +20,7 @@ Values = dict[str, Any]
 
 ENVIRONMENT_PREFIX = "KERNPKG_"
 SCOPES = {"G": "globally", "M": "for a module", "K": "for a kernel"}
+RIVALS = ("cuda_max_registers", "launch_bounds")  # CUDA takes only one for a kernel
 TRUTH = dict.fromkeys(("true", "on", "yes", "1"), True) | dict.fromkeys(
     ("false", "off", "no", "0"), False
 )
@@ -37,6 +38,7 @@ class Domain:
         annotation: object,
         allowed: Collection[int] | None = None,
         names: Mapping[str, int] | None = None,
+        lengths: range | None = None,
     ) -> None:
         is_union = get_origin(annotation) in (Union, UnionType)
         members = get_args(annotation) if is_union else (annotation,)
@@ -44,6 +46,9 @@ class Domain:
         self.words = [w for each in members if get_origin(each) is Literal for w in get_args(each)]
         self.allowed = allowed
         self.names = names or {}
+        self.lengths = lengths
+        tuples = [get_args(each)[0] for each in members if get_origin(each) is tuple]
+        self.items = Domain(tuples[0], allowed) if tuples else None
 
     def parse(self, text: str) -> object:
         word = text.lower()
@@ -53,16 +58,23 @@ class Domain:
             return None
         if int in self.types and word.removeprefix("-").isdecimal():
             return int(word)
+        if self.items:
+            return [Text(item) for item in text.split()]
         return word if word in self.words else str(text)
 
     def convert(self, name: str, given: Any) -> Any:
         value: Any = self.parse(given) if isinstance(given, Text) else given
         if isinstance(value, os.PathLike) and os.PathLike in self.types:
             value = os.fsdecode(value)
+        if isinstance(value, str) and self.items and str in self.items.types:
+            value = value.split()
 
         if value is None and NoneType in self.types:
             return None
-        if isinstance(value, bool | np.bool_ | _core.bool):
+        if isinstance(value, list | tuple):
+            if self.items and (self.lengths is None or len(value) in self.lengths):
+                return tuple(self.items.convert(name, item) for item in value)
+        elif isinstance(value, bool | np.bool_ | _core.bool):
             if bool in self.types:
                 return bool(value)
         elif isinstance(value, str):
@@ -86,13 +98,17 @@ class Domain:
     def __str__(self) -> str:
         choices = ["True", "False"] if bool in self.types else []
         if isinstance(self.allowed, range):
-            top = f" to {self.allowed[-1]}" if len(self.allowed) < 1000 else " up"
+            top = f" to {self.allowed[-1]}" if len(self.allowed) <= 1024 else " up"
             choices.append(f"an integer from {self.allowed[0]}{top}")
         elif int in self.types:
             choices += map(str, self.allowed) if self.allowed else ["an integer"]
         choices += (f'"{word}"' for word in (*self.words, *self.names))
         if str in self.types:
             choices.append("a path" if os.PathLike in self.types else "a string")
+        if self.lengths:
+            choices.append(f"a tuple of {self.lengths[0]} to {self.lengths[-1]} of them")
+        elif self.items:
+            choices.append("a tuple of strings")
         if NoneType in self.types:
             choices.append("None")
         return _report.one_of(choices)
@@ -136,6 +152,7 @@ class Option:
         *aliases: Alias,
         allowed: Collection[int] | None = None,
         names: Mapping[str, int] | None = None,
+        lengths: range | None = None,
         check: Callable[[Any], None] | None = None,
     ) -> None:
         self.read = read
@@ -143,6 +160,7 @@ class Option:
         self.aliases = aliases
         self.allowed = allowed
         self.names = names
+        self.lengths = lengths
         self.check = check
 
     def convert(self, name: str, given: object) -> object:
@@ -246,6 +264,13 @@ def _check_all(entries: list[tuple[str, object]], scope: str, origin: str = "") 
     return values
 
 
+def _check_rivals(values: Values) -> None:
+    if all(values.get(name) is not None for name in RIVALS):
+        raise InvalidValueError(
+            "options `{}` and `{}` cannot both be set, as each limits registers".format(*RIVALS)
+        )
+
+
 def _store(name: str, value: object) -> None:
     """Aliases get entries too, because patching tools restore only what they find in the dict."""
     vars(_config)[name] = value
@@ -262,6 +287,7 @@ def _set_globally(entries: list[tuple[str, object]], origin: str = "") -> None:
                 f"option `{name}` has already taken effect; set it before the first use of a "
                 f"device, or in the environment as {ENVIRONMENT_PREFIX}{name.upper()}"
             )
+    _check_rivals({name: values.get(name, getattr(_config, name)) for name in RIVALS})
     for name, value in values.items():
         _store(name, value)
     _core.options_changed(_log_level())
@@ -278,9 +304,11 @@ def init(options: Mapping[str, object] | str | None = None, /, **keywords: objec
 
 
 def override(overrides: Values, given: object, scope: str) -> None:
-    """Merge options into those of a module or kernel. The extension calls this and the next two."""
+    """Merge options into a module's or a kernel's. The extension calls this and the next three."""
     entries = list(_entries(given))
-    for name, value in _check_all(entries, scope).items():
+    values = _check_all(entries, scope)
+    _check_rivals(overrides | values)
+    for name, value in values.items():
         if value is None:
             overrides.pop(name, None)
         else:
@@ -297,7 +325,11 @@ def module_options(overrides: Values | None) -> Values:
 
 def resolve(module: Values | None, kernel: Values | None) -> Values:
     """The value of every option for one kernel."""
-    values = {name: getattr(_config, name) for name in options} | (module or {}) | (kernel or {})
+    values = {name: getattr(_config, name) for name in options}
+    for narrower in filter(None, (module, kernel)):
+        if not narrower.keys().isdisjoint(RIVALS):
+            values |= dict.fromkeys(RIVALS)
+        values |= narrower
     values["kernel_cache_dir"] = _cache_directory(values["kernel_cache_dir"])
     return values
 
@@ -371,7 +403,7 @@ def install(module_name: str) -> None:
         match get_args(annotation):
             case (declared, Option() as option):
                 option.name, option.default = name, getattr(_config, name)
-                option.domain = Domain(declared, option.allowed, option.names)
+                option.domain = Domain(declared, option.allowed, option.names, option.lengths)
                 options[name] = option
                 aliases.update({alias.name: (option, alias) for alias in option.aliases})
                 _store(name, option.default)

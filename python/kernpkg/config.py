@@ -36,24 +36,6 @@ enable_mempools_at_init: Annotated[bool, Option("initialisation", "G")] = True
 been used it cannot change, but `set_mempool_enabled` still can.
 """
 
-verify_cuda: Annotated[bool, Option("launch", "G")] = False
-"""Wait for each CUDA launch, copy and fill, so that a fault is raised by the call that caused it
-and not by a later one. The host and the GPU then never work at the same time.
-"""
-
-manage_array_events: Annotated[
-    bool, Option("launch", "G", Alias("cl_exec_manage_array_events"))
-] = False
-"""Make each CUDA launch, copy and fill wait for the stream that last wrote to each of its arrays.
-A write does not wait for earlier reads, and memory that kernpkg did not allocate is followed only
-through one array object.
-"""
-
-check_dep_resolution: Annotated[bool, Option("launch", "G")] = True
-"""Raise on waiting for an Event that was never recorded. With False, as in CUDA, such a wait does
-nothing.
-"""
-
 mode: Annotated[
     Literal["release", "debug"],
     Option("compile", "GM", Alias("debug", {True: "debug", False: "release"})),
@@ -121,9 +103,92 @@ cpu_max_num_threads: Annotated[int, Option("launch", "G", allowed=_Count)] = 0
 `cpu_simd_width` 1, the threads of a launch run in order.
 """
 
+cuda_output: Annotated[Literal["ptx", "cubin"] | None, Option("compile", "GM")] = None
+"""The form of CUDA code: PTX, which the driver finishes compiling, or a CUBIN for exactly the
+device. None is PTX if the driver is at least as new as NVRTC. It is always PTX with `llvm_cuda`, or
+when NVRTC cannot make a CUBIN for the device.
+"""
+
+ptx_target_arch: Annotated[int | None, Option("compile", "G", allowed=range(50, 1000))] = 75
+"""The architecture that PTX is made for, such as 75 for sm_75, unless the device is older. None is
+the oldest that NVRTC knows. Devices that share a target share cache entries.
+"""
+
+cuda_arch_suffix: Annotated[Literal["a", "f"] | None, Option("compile", "G")] = None
+"""Compile for one architecture ("a", as in sm_90a) or one family ("f", as in sm_100f), so that the
+code may use its special instructions and runs nowhere else. "a" needs sm_90 and "f" needs sm_100.
+"""
+
+llvm_cuda: Annotated[bool, Option("compile", "G")] = False
+"""Make the PTX of kernels with LLVM's NVPTX target, which needs no NVRTC. Maths such as `sin` then
+needs the toolkit's libdevice. `build_options` and `cuda_arch_suffix` do not apply.
+"""
+
+build_options: Annotated[
+    tuple[str, ...], Option("compile", "GM", Alias("cl_build_options", deprecated=True))
+] = ()
+"""More flags for NVRTC, such as `("--extra-device-vectorization",)`; one string is split at its
+spaces. A flag that NVRTC refuses raises when a kernel is compiled.
+"""
+
+default_grid_stride: Annotated[bool, Option("compile", "GMK", Alias("grid_stride"))] = True
+"""Give a CUDA kernel an outer loop, so that its grid may be smaller than the launch. With False
+each CUDA thread runs one thread of the launch, and a launch that passes `max_blocks` raises.
+"""
+
+cuda_max_registers: Annotated[
+    int | None, Option("compile", "GMK", Alias("gpu_max_reg"), allowed=range(1, 256))
+] = None
+"""The most registers that a CUDA thread may use; what does not fit goes to slower memory. One scope
+cannot set both this and `launch_bounds`, and between scopes the narrower wins.
+"""
+
+launch_bounds: Annotated[
+    int | tuple[int, ...] | None,
+    Option("compile", "GMK", allowed=range(1, 1025), lengths=range(1, 3)),
+] = None
+"""The most threads that a CUDA block will have, or a pair of that and the fewest blocks that should
+fit on a multiprocessor. A launch that passes a larger `block_dim` raises.
+"""
+
+block_dim: Annotated[
+    int, Option("launch", "GM", Alias("default_gpu_block_dim"), allowed=range(1, 1025))
+] = 256
+"""The threads in a CUDA block, when a launch does not say. It is lowered to the most that the
+kernel can run with.
+"""
+
+max_blocks: Annotated[int, Option("launch", "G", Alias("saturating_grid_dim"), allowed=_Count)] = 0
+"""The most blocks in a CUDA grid, when a launch does not say; 0 sets no limit. Results are the
+same. Kernels with `grid_stride=False` ignore it.
+"""
+
+verify_cuda: Annotated[bool, Option("launch", "G")] = False
+"""Wait for each CUDA launch, copy and fill, so that a fault is raised by the call that caused it
+and not by a later one. The host and the GPU then never work at the same time.
+"""
+
+manage_array_events: Annotated[
+    bool, Option("launch", "G", Alias("cl_exec_manage_array_events"))
+] = False
+"""Make each CUDA launch, copy and fill wait for the stream that last wrote to each of its arrays.
+A write does not wait for earlier reads, and memory that kernpkg did not allocate is followed only
+through one array object.
+"""
+
+check_dep_resolution: Annotated[bool, Option("launch", "G")] = True
+"""Raise on waiting for an Event that was never recorded. With False, as in CUDA, such a wait does
+nothing.
+"""
+
+strip_hash: Annotated[bool, Option("compile", "GM")] = False
+"""Let `load_aot_module` match kernels by name and parameter types alone, so that it runs the stored
+code even if the source or a constant has changed since.
+"""
+
 cache_kernels: Annotated[bool, Option("compile", "G", Alias("offline_cache"))] = True
-"""Keep compiled kernels on disk, so that the next process need not run LLVM. With False the cache
-is neither read nor written.
+"""Keep compiled kernels on disk, so that the next process need not run LLVM or NVRTC. With False
+the cache is neither read nor written.
 """
 
 kernel_cache_dir: Annotated[
@@ -164,13 +229,13 @@ write_code: Annotated[
     bool | _Path,
     Option("compile", "GMK", Alias("print_kernel_llvm_ir"), Alias("write_cl", deprecated=True)),
 ] = False
-"""Show the LLVM IR that kernpkg hands to LLVM, even for a cached kernel. True prints it, and a path
-writes it to that file.
+"""Show the LLVM IR or CUDA C that kernpkg generates, even for a cached kernel. True prints it, and
+a path writes it to that file.
 """
 
 print_kernel_asm: Annotated[bool | _Path, Option("compile", "GMK")] = False
-"""Show each kernel's assembly, which costs a run of LLVM even for a cached kernel. True prints it,
-and a path writes it to that file.
+"""Show each kernel's assembly or PTX, which can cost a compile even for a cached kernel. True
+prints it, and a path writes it to that file.
 """
 
 install(__name__)

@@ -100,7 +100,6 @@ def test_keywords_of_warp_are_accepted():
         grid_stride=False,
         launch_bounds=(256, 1),
         cluster_dim=1,
-        cuda_max_registers=64,
         enable_cuda_smem_spilling=None,
         entry_point_abi="warp",
     )
