@@ -28,7 +28,7 @@ COMPILER = shlex.split(os.environ.get("CC", "cc"))
 EXPORTS = Path("tools", "exports.map")
 
 OLDEST_LLVM = 14
-LLVM_COMPONENTS = ["native", "orcjit", "passes", "irreader"]
+LLVM_COMPONENTS = ["native", "nvptx", "orcjit", "passes", "irreader", "linker"]
 # llvm-config lists these, but nothing that we call needs them and they are often not installed.
 UNUSED_LIBRARIES = re.compile(r"(-l|.*/lib)(Polly|z3|xml2)")
 NO_LLVM = f"""\
@@ -148,7 +148,8 @@ def compile_source(source: str, command: list[str]) -> bool:
     output = object_of(source)
     rule = output.with_suffix(".d")  # from -MMD: the headers that the last compile read
     listed = rule.read_text().replace("\\\n", " ").partition(":")[2] if rule.exists() else ""
-    inputs = [rule, *map(Path, shlex.split(listed))]
+    embedded = re.findall(r'KP_EMBED\(\w+,\s+"(.+?)"', Path(source).read_text(encoding="utf-8"))
+    inputs = [rule, *map(Path, shlex.split(listed) + embedded)]
     return update(output, [*command, "-MMD", "-c", source, "-o", str(output)], inputs)
 
 

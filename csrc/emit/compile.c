@@ -1,5 +1,6 @@
 #include "emit/compile.h"
 
+#include "emit/cuda.h"
 #include "emit/llvm.h"
 
 #include <string.h>
@@ -36,7 +37,7 @@ static void set_output(Job *job, const char *text)
 static void make_plan(void *context)
 {
     Job *job = context;
-    for (const KpPass *pass = kp_cpu_passes; !job->c.plan.width; pass++)
+    for (const KpPass *pass = kp_passes; !job->c.plan.width; pass++)
         pass->run(&job->c);
 }
 
@@ -44,11 +45,14 @@ static void compile(void *context)
 {
     Job *job = context;
     finish_stage(job, "lower");
-    for (const KpPass *pass = kp_cpu_passes; pass->name; pass++) {
+    for (const KpPass *pass = kp_passes; pass->name; pass++) {
+        if (pass->is_for_cuda && !job->c.device)
+            continue;
         pass->run(&job->c);
         finish_stage(job, pass->name);
     }
-    set_output(job, kp_emit_llvm(&job->c));
+    bool is_cuda_c = job->c.device && !job->c.device->uses_llvm;
+    set_output(job, is_cuda_c ? kp_emit_cuda(&job->c) : kp_emit_llvm(&job->c));
 }
 
 static void run_named_passes(void *context)
@@ -58,7 +62,7 @@ static void run_named_passes(void *context)
     finish_stage(job, "parse");
     for (const char *at = job->pass_names; *(at += strspn(at, ", "));) {
         const char *name = kp_copy_text(job->c.arena, at, strcspn(at, ", "));
-        const KpPass *pass = kp_cpu_passes;
+        const KpPass *pass = kp_passes;
         while (pass->name && strcmp(pass->name, name) != 0)
             pass++;
         if (!pass->name)
@@ -97,6 +101,39 @@ char *kp_compile_cpu(const KpProgram *program, const KpOptions *options, const K
     Job job = {.c = {.program = program, .options = options, .target = target, .variant = variant},
                .listener = listener};
     run(&job, compile, error);
+    return job.output;
+}
+
+/* Without `has_rounding`, a float remainder is left to the maths library. */
+static const KpTarget cuda_target = {.has_fma = true};
+
+bool kp_plan_cuda(const KpProgram *program, const KpOptions *options, KpPlan *plan, KpError *error)
+{
+    static const KpDeviceOptions any_device;
+    Job job = {
+        .c = {
+            .program = program, .options = options, .target = &cuda_target, .device = &any_device}};
+    bool succeeded = run(&job, make_plan, error);
+    *plan = job.c.plan;
+    return succeeded;
+}
+
+char *kp_compile_cuda(const KpProgram *program, const KpOptions *options,
+                      const KpDeviceOptions *device, KpVariant variant, const KpListener *listener,
+                      KpError *error)
+{
+    Job job = {.c = {.program = program,
+                     .options = options,
+                     .target = &cuda_target,
+                     .device = device,
+                     .variant = variant},
+               .listener = listener};
+    if (device->max_registers && device->max_block_threads)
+        kp_error_set(error, KP_ERROR_VALUE, NULL,
+                     "`cuda_max_registers` and `launch_bounds` both limit a kernel's registers; "
+                     "set only one");
+    else
+        run(&job, compile, error);
     return job.output;
 }
 

@@ -100,11 +100,11 @@ static void emit_call(KpEmitter *e, KpRef ref, const KpInst *inst)
 {
     const char *type = result_type(e, e->c->functions.items[inst->immediate]);
     KpOperand *args = KP_NEW(e->arena, KpOperand, inst->arg_count + 1);
-    args[0] = (KpOperand){"ptr", "%worker"};
     for (uint32_t k = 0; k < inst->arg_count; k++)
-        args[k + 1] = kp_llvm_operand(e, inst->args[k]);
+        args[k] = kp_llvm_operand(e, inst->args[k]);
+    args[inst->arg_count] = (KpOperand){"ptr", "%worker"};
     const char *results = kp_llvm_call(e, type, kp_format(e->arena, "function%u", inst->immediate),
-                                       NULL, args, inst->arg_count + 1);
+                                       NULL, args, inst->arg_count + !e->c->device);
     for (uint32_t k = 0; k < inst->result_count; k++)
         e->names[kp_result(ref, k)] = kp_llvm_value(e, "extractvalue %s %s, %u", type, results, k);
 }
@@ -141,28 +141,49 @@ static void emit_return(KpEmitter *e, const char *type)
 static void emit_function(KpEmitter *e, uint32_t index, KpText *out)
 {
     const KpFunction *function = e->function = e->c->functions.items[index];
-    const char *type = result_type(e, function);
-    bool is_entry = function == kp_kernel(e->c);
+    const char *type = result_type(e, function), *separator = "";
     e->names = KP_NEW(e->arena, const char *, function->insts.count);
     e->prologue = e->body = (KpText){.arena = e->arena};
     e->block = "start";
-    if (is_entry)
-        kp_text_put(out, "\ndefine void @" KP_ENTRY_SYMBOL "(ptr %arguments");
-    else
-        kp_text_printf(out, "\ndefine internal %s @function%u(ptr %%worker", type, index);
-    for (uint32_t k = 0; k < function->body.params.count; k++) {
+    if (function == kp_kernel(e->c)) {
+        kp_text_printf(out, "\ndefine void @" KP_ENTRY_SYMBOL "(%s %%arguments",
+                       kp_llvm_arguments_type(e));
+        separator = ", ";
+    } else {
+        kp_text_printf(out, "\ndefine internal %s @function%u(", type, index);
+    }
+    for (uint32_t k = 0; k < function->body.params.count; k++, separator = ", ") {
         KpRef param = function->body.params.items[k];
         e->names[param] = kp_format(e->arena, "%%parameter%u", k);
-        kp_text_printf(out, ", %s %s", kp_llvm_operand(e, param).type, e->names[param]);
+        kp_text_printf(out, "%s%s %s", separator, kp_llvm_operand(e, param).type, e->names[param]);
     }
-    kp_text_printf(&e->prologue,
-                   "  %%attention = load ptr, ptr %%worker\n  %%seen = getelementptr i8, ptr "
-                   "%%worker, i64 %zu\n",
-                   offsetof(KpWorker, seen));
+    kp_text_put(&e->prologue, "start:\n");
+    if (!e->c->device) {
+        kp_text_printf(out, "%sptr %%worker", separator);
+        kp_text_printf(&e->prologue,
+                       "  %%attention = load ptr, ptr %%worker\n"
+                       "  %%seen = getelementptr i8, ptr %%worker, i64 %zu\n",
+                       offsetof(KpWorker, seen));
+    }
     emit_region(e, &function->body);
     emit_return(e, type);
-    kp_text_printf(out, "%s) #0 {\nstart:\n%s%s}\n", is_entry ? ", ptr %worker" : "",
-                   e->prologue.chars, e->body.chars);
+    kp_text_printf(out, ") noinline nounwind {\n%s%s}\n", e->prologue.chars, e->body.chars);
+}
+
+static void annotate_kernel(KpText *module, const KpDeviceOptions *device)
+{
+    const struct {
+        const char *name;
+        unsigned value;
+    } limits[] = {{"maxntidx", device->max_block_threads},
+                  {"minctasm", device->min_blocks},
+                  {"maxnreg", device->max_registers}};
+    kp_text_put(module,
+                "!nvvm.annotations = !{!2}\n!2 = !{ptr @" KP_ENTRY_SYMBOL ", !\"kernel\", i32 1");
+    for (size_t k = 0; k < KP_COUNT(limits); k++)
+        if (limits[k].value)
+            kp_text_printf(module, ", !\"%s\", i32 %u", limits[k].name, limits[k].value);
+    kp_text_put(module, "}\n");
 }
 
 const char *kp_emit_llvm(const KpCompile *c)
@@ -170,12 +191,14 @@ const char *kp_emit_llvm(const KpCompile *c)
     KpEmitter e = {.c = c, .arena = c->arena, .module.arena = c->arena};
     KpText functions = {.arena = c->arena};
     for (uint32_t index = 0; index < c->functions.count; index++)
-        emit_function(&e, index, &functions);
+        if (c->functions.items[index])
+            emit_function(&e, index, &functions);
     kp_text_printf(&e.module,
                    "%s\n"
-                   "attributes #0 = { noinline nounwind }\n"
                    "!0 = !{!\"branch_weights\", i32 2000, i32 1}\n"
                    "!1 = !{!\"branch_weights\", i32 1, i32 2000}\n",
                    functions.chars);
+    if (c->device)
+        annotate_kernel(&e.module, c->device);
     return e.module.chars;
 }

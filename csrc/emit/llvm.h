@@ -2,6 +2,7 @@
 #ifndef KP_EMIT_LLVM_H
 #define KP_EMIT_LLVM_H
 
+#include "ir/device_abi.h"
 #include "passes/pass.h"
 
 const char *kp_emit_llvm(const KpCompile *c);
@@ -30,6 +31,8 @@ const char *kp_llvm_type(KpEmitter *e, KpType type);
 /* `lanes` is 0 for a scalar. The suffix is the one that intrinsics take: v8f32. */
 const char *kp_llvm_lanes_type(KpEmitter *e, KpType scalar, unsigned lanes);
 const char *kp_llvm_suffix(KpEmitter *e, KpType type);
+/* Of the entry's first parameter. */
+const char *kp_llvm_arguments_type(KpEmitter *e);
 /* A vector constant with `lane` throughout. */
 const char *kp_llvm_repeat(KpEmitter *e, const char *type, const char *lane);
 const char *kp_llvm_constant(KpEmitter *e, KpType type, KpScalar value);

@@ -1,7 +1,7 @@
 /* Memory, faults and output in LLVM IR. */
 #include "emit/llvm.h"
 
-/* An array's elements need not be aligned, unless they are updated atomically. */
+/* On the CPU an array's elements need not be aligned, unless they are updated atomically. */
 static const char *spell_transfer(KpEmitter *e, const KpInst *inst)
 {
     bool reads = inst->op == KP_READ, is_masked = inst->arg_count == (reads ? 2U : 3U);
@@ -11,9 +11,13 @@ static const char *spell_transfer(KpEmitter *e, const KpInst *inst)
     KpOperand value = reads ? (KpOperand){kp_llvm_type(e, type), "zeroinitializer"}
                             : kp_llvm_operand(e, inst->args[1]);
     if (!is_masked && !kp_is_vector(pointer_type)) {
+        const char *volatility = inst->flags & KP_FLAG_ORDERED ? " volatile" : "";
+        unsigned bytes = e->c->device ? kp_scalar_bytes(type) : 1;
         if (reads)
-            return kp_llvm_value(e, "load %s, ptr %s, align 1", value.type, pointer.name);
-        kp_llvm_line(e, "store %s %s, ptr %s, align 1", value.type, value.name, pointer.name);
+            return kp_llvm_value(e, "load%s %s, ptr %s, align %u", volatility, value.type,
+                                 pointer.name, bytes);
+        kp_llvm_line(e, "store %s %s, ptr %s, align %u", value.type, value.name, pointer.name,
+                     bytes);
         return NULL;
     }
     KpOperand mask = {kp_llvm_lanes_type(e, KP_BOOL, e->c->plan.width),
@@ -136,6 +140,16 @@ const char *kp_llvm_effect(KpEmitter *e, const KpInst *inst)
         return spell_transfer(e, inst);
     case KP_UPDATE:
         return spell_update(e, inst);
+    case KP_WARP_DOWN:
+        return kp_llvm_call(
+            e, "i32", "llvm.nvvm.shfl.sync.down.i32", "",
+            KP_OPERANDS(kp_llvm_operand(e, inst->args[0]), kp_llvm_operand(e, inst->args[1]),
+                        {"i32", kp_format(e->arena, "%u", inst->immediate)}, {"i32", "31"}));
+    case KP_FENCE:
+        return kp_llvm_call(e, "void", "llvm.nvvm.membar.gl", "", NULL, 0);
+    case KP_EXIT:
+        kp_llvm_line(e, "call void asm sideeffect \"exit;\", \"\"() noreturn");
+        return NULL;
     case KP_SLOT:
         return spell_slot(e, inst);
     case KP_FAULT:

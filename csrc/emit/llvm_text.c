@@ -35,6 +35,14 @@ const char *kp_llvm_suffix(KpEmitter *e, KpType type)
     return kp_is_vector(type) ? kp_format(e->arena, "v%u%s", e->c->plan.width, lane) : lane;
 }
 
+/* Not `byval`, on which LLVM 14's NVPTX target crashes when pointers are opaque. */
+const char *kp_llvm_arguments_type(KpEmitter *e)
+{
+    if (!e->c->device || kp_passes_by_pointer(e->c->argument_bytes))
+        return "ptr";
+    return kp_format(e->arena, "[%zu x i64]", (sizeof(KpDeviceHeader) + e->c->argument_bytes) / 8);
+}
+
 const char *kp_llvm_repeat(KpEmitter *e, const char *type, const char *lane)
 {
     KpText text = {.arena = e->arena};
@@ -116,6 +124,8 @@ const char *kp_llvm_call(KpEmitter *e, const char *result, const char *function,
                          const char *attributes, const KpOperand *args, unsigned count)
 {
     KpText types = {.arena = e->arena}, values = {.arena = e->arena};
+    kp_text_put(&types, "");
+    kp_text_put(&values, "");
     for (unsigned k = 0; k < count; k++) {
         kp_text_printf(&types, "%s%s", k ? ", " : "", args[k].type);
         kp_text_printf(&values, "%s%s %s", k ? ", " : "", args[k].type, args[k].name);

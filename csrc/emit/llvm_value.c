@@ -83,8 +83,9 @@ static const char *call_libm(KpEmitter *e, const KpInst *inst, const char *funct
 
 static const char *spell_libm(KpEmitter *e, const KpInst *inst, const KpOperand *args)
 {
-    const char *function = kp_format(e->arena, "%s%s", kp_ops[inst->op].text,
-                                     kp_scalar_of(inst->type) == KP_F32 ? "f" : "");
+    const char *function =
+        kp_format(e->arena, "%s%s%s", e->c->device ? "__nv_" : "", kp_libm_name(inst->op),
+                  kp_scalar_of(inst->type) == KP_F32 ? "f" : "");
     if (kp_is_vector(inst->type))
         return call_libm(e, inst, function, args, 0, e->c->plan.width);
     return kp_llvm_call(e, args->type, function, PURE_FUNCTION, args, inst->arg_count);
@@ -214,8 +215,27 @@ static const char *spell_complement(KpEmitter *e, const KpInst *inst, KpOperand 
                          kp_llvm_constant(e, inst->type, ones));
 }
 
+static const char *spell_argument(KpEmitter *e, const KpInst *inst)
+{
+    const char *type = kp_llvm_type(e, inst->type);
+    if (!e->c->device || kp_passes_by_pointer(e->c->argument_bytes))
+        return kp_llvm_value(
+            e, "load %s, ptr %s", type,
+            kp_llvm_value(e, "getelementptr i8, ptr %%arguments, i64 %u", inst->immediate));
+    const char *word = kp_llvm_value(e, "extractvalue %s %%arguments, %u",
+                                     kp_llvm_arguments_type(e), inst->immediate / 8);
+    if (inst->type == KP_POINTER) /* global memory has faster loads than a generic address does */
+        return kp_llvm_value(e, "addrspacecast ptr addrspace(1) %s to ptr",
+                             kp_llvm_value(e, "inttoptr i64 %s to ptr addrspace(1)", word));
+    unsigned bits = 8 * kp_scalar_bytes(inst->type);
+    if (bits < 64)
+        word = kp_llvm_value(e, "trunc i64 %s to i%u", word, bits);
+    return kp_llvm_value(e, "bitcast i%u %s to %s", bits, word, type);
+}
+
 const char *kp_llvm_pure(KpEmitter *e, const KpInst *inst)
 {
+    static const char *const coordinates[] = {"tid", "ctaid", "ntid", "nctaid"};
     const char *type = kp_llvm_type(e, inst->type);
     unsigned width = e->c->plan.width;
     KpOperand args[3] = {{"", ""}, {"", ""}, {"", ""}};
@@ -236,9 +256,14 @@ const char *kp_llvm_pure(KpEmitter *e, const KpInst *inst)
     case KP_BITCAST:
         return spell_cast(e, inst, args[0]);
     case KP_ARGUMENT:
-        return kp_llvm_value(
-            e, "load %s, ptr %s", type,
-            kp_llvm_value(e, "getelementptr i8, ptr %%arguments, i64 %u", inst->immediate));
+        return spell_argument(e, inst);
+    case KP_COORDINATE:
+        return kp_llvm_call(
+            e, type,
+            kp_format(e->arena, "llvm.nvvm.read.ptx.sreg.%s.x", coordinates[inst->immediate]), "",
+            NULL, 0);
+    case KP_ADDRESS:
+        return kp_llvm_value(e, "ptrtoint ptr %s to i64", args[0].name);
     case KP_OFFSET:
         return kp_llvm_value(e, "getelementptr i%u, %s %s, %s %s", 8 * inst->immediate,
                              args[0].type, args[0].name, args[1].type, args[1].name);
@@ -259,7 +284,10 @@ const char *kp_llvm_pure(KpEmitter *e, const KpInst *inst)
     case KP_MASK_BITS:
         return spell_lane_op(e, inst, args);
     default:
-        return kp_ops[inst->op].traits & KP_LIBM ? spell_libm(e, inst, args)
-                                                 : spell_arithmetic(e, inst, args);
+        /* NVPTX's own frem is not exact. */
+        return kp_ops[inst->op].traits & KP_LIBM ||
+                       (e->c->device && inst->op == KP_REM && kp_is_float(inst->type))
+                   ? spell_libm(e, inst, args)
+                   : spell_arithmetic(e, inst, args);
     }
 }

@@ -28,3 +28,12 @@ KpScalar kp_atomic_combine(KpAtomic kind, KpType type, KpScalar a, KpScalar b)
     kp_evaluate(kp_atomic_op(kind), type, type, (KpScalar[3]){a, b}, &result);
     return result;
 }
+
+KpRef kp_atomic_result(KpBuilder *b, KpAtomic kind, KpRef old, KpRef expected, KpRef value)
+{
+    if (kp_is_reduction(kind))
+        return kp_op(b, kp_atomic_op(kind), old, value);
+    return kind == KP_ATOMIC_EXCHANGE
+               ? value
+               : kp_op(b, KP_SELECT, kp_same_bits(b, old, expected), value, old);
+}

@@ -260,6 +260,11 @@ KpRef kp_splat(KpBuilder *b, KpRef value)
     return kp_build(b, (KpInst){.op = KP_SPLAT, .type = kp_vector_of(type), KP_ARGS(value)});
 }
 
+KpRef kp_coordinate(KpBuilder *b, KpCoordinate which)
+{
+    return kp_build(b, (KpInst){.op = KP_COORDINATE, .type = KP_U32, .immediate = which});
+}
+
 KpRef kp_extract(KpBuilder *b, KpRef value, KpRef lane)
 {
     KpType type = kp_type_of(b, value);

@@ -83,6 +83,7 @@ KpRef kp_bitcast(KpBuilder *b, KpType scalar, KpRef value);
 /* Equality as a compare-and-exchange sees it: a NaN equals itself, and -0 is not 0. */
 KpRef kp_same_bits(KpBuilder *b, KpRef x, KpRef y);
 KpRef kp_splat(KpBuilder *b, KpRef value);
+KpRef kp_coordinate(KpBuilder *b, KpCoordinate which);
 /* A scalar is its own value in every lane. */
 KpRef kp_extract(KpBuilder *b, KpRef value, KpRef lane);
 KpRef kp_mask_bits(KpBuilder *b, KpRef mask);

@@ -23,6 +23,13 @@ const char *const kp_flag_names[KP_FLAG_COUNT] = {
 #undef X
 };
 
+const char *kp_libm_name(KpOp op)
+{
+    static const char *const renamed[KP_OP_COUNT] = {
+        [KP_REM] = "fmod", [KP_ABS] = "fabs", [KP_MIN] = "fmin", [KP_MAX] = "fmax"};
+    return renamed[op] ? renamed[op] : kp_ops[op].text;
+}
+
 void kp_program_free(KpProgram *program)
 {
     if (program)

@@ -154,10 +154,20 @@ static inline bool kp_is_pure(KpOp op)
     return !(kp_ops[op].traits & KP_PINNED);
 }
 
+/* Of the double function, for a float op that libm has. */
+const char *kp_libm_name(KpOp op);
+
 static inline bool kp_is_access(KpOp op)
 {
     return kp_ops[op].operands == KP_OPERANDS_ACCESS;
 }
+
+typedef enum KpCoordinate {
+    KP_THREAD_IN_BLOCK,
+    KP_BLOCK,
+    KP_BLOCK_SIZE,
+    KP_BLOCK_COUNT
+} KpCoordinate;
 
 /* The operands of an ARRAY. */
 enum { KP_FIELD_DATA, KP_FIELD_RELAXED, KP_FIELD_SHAPE, KP_MAX_FIELDS = 2 + 2 * KP_MAX_RANK };

@@ -128,6 +128,23 @@ static void copy_loop(KpRewriter *r, KpRef ref, const KpInst *inst)
         join(r, kp_result(ref, kept.items[k]), &results);
 }
 
+/* A loop that never goes round again is just its body. */
+static void copy_single_trip(KpRewriter *r, KpRef ref, const KpInst *inst)
+{
+    const KpRegion *body = inst->regions;
+    for (uint32_t k = 0; k < inst->arg_count; k++)
+        r->map[body->params.items[k]] = kp_mapped(r, inst->args[k]);
+    kp_rewrite_region(r, body);
+    for (uint32_t k = 0; k < inst->arg_count; k++)
+        r->map[kp_result(ref, k)] = kp_mapped(r, body->yields.items[k]);
+}
+
+static bool runs_once(const KpFunction *function, const KpInst *loop)
+{
+    const KpInst *again = kp_inst(function, loop->regions->again);
+    return again->op == KP_CONST && !again->constant.u;
+}
+
 static void copy_call(KpRewriter *r, KpRef ref, const KpInst *inst)
 {
     KpRefs args = split_all(r, inst->args, inst->arg_count);
@@ -143,6 +160,8 @@ void kp_copy_inst(KpRewriter *r, KpRef ref)
     r->b->span = inst->span;
     if (inst->op == KP_IF) {
         copy_if(r, ref, inst);
+    } else if (inst->op == KP_LOOP && runs_once(r->from, inst)) {
+        copy_single_trip(r, ref, inst);
     } else if (inst->op == KP_LOOP) {
         copy_loop(r, ref, inst);
     } else if (inst->op == KP_CALL) {

@@ -92,6 +92,10 @@ static bool fits(const KpInst *inst, const KpType *types)
         return types[0] == KP_BOOL && count == 2 && types[1] == inst->type;
     case KP_FAULT:
         return types[0] == KP_U32;
+    case KP_COORDINATE:
+        return inst->type == KP_U32 && inst->immediate <= KP_BLOCK_COUNT;
+    case KP_WARP_DOWN:
+        return types[0] == KP_U32 && types[1] == KP_U32 && inst->type == KP_U32;
     case KP_TID:
         return inst->type == KP_I32 && inst->immediate < KP_MAX_RANK;
     case KP_PRINT:

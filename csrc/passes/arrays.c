@@ -72,6 +72,7 @@ void kp_pass_arrays(KpCompile *c)
         offset += kp_argument_bytes(type);
     }
 
+    c->argument_bytes = offset;
     c->functions.count--;
     kp_rewrite_all(c, split_select, prepare, NULL);
     KpRewriter r = kp_rewriter(&b, kernel, &c->functions, split_select, NULL);

@@ -14,11 +14,7 @@ static KpRef update_plainly(KpBuilder *b, const KpInst *atomic)
     memcpy(args, atomic->args, count * sizeof(KpRef));
     KpRef old = kp_build(
         b, (KpInst){.op = KP_LOAD, .type = atomic->type, .args = args, .arg_count = count});
-    if (kp_is_reduction(atomic->immediate))
-        value = kp_op(b, kp_atomic_op(atomic->immediate), old, value);
-    else if (atomic->immediate == KP_ATOMIC_COMPARE_EXCHANGE)
-        value = kp_op(b, KP_SELECT, kp_same_bits(b, old, atomic->args[count]), value, old);
-    args[count] = value;
+    args[count] = kp_atomic_result(b, atomic->immediate, old, atomic->args[count], value);
     kp_build(b, (KpInst){.op = KP_STORE, .args = args, .arg_count = count + 1});
     return old;
 }

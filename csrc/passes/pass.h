@@ -10,10 +10,12 @@ typedef struct KpCompile {
     const KpProgram *program; /* NULL for IR that came from text */
     const KpOptions *options;
     const KpTarget *target;
+    const KpDeviceOptions *device; /* NULL for the CPU */
     KpVariant variant;
     KpFunctions functions;
-    KpPlan plan; /* once kp_pass_plan has run */
-    bool waits;  /* likewise: a loop may wait for another thread */
+    KpPlan plan;           /* once kp_pass_plan has run */
+    bool waits;            /* likewise: a loop may wait for another thread */
+    size_t argument_bytes; /* of the block, once kp_pass_arrays has run */
 } KpCompile;
 
 typedef void KpPassFunction(KpCompile *c);
@@ -21,13 +23,15 @@ typedef void KpPassFunction(KpCompile *c);
 typedef struct KpPass {
     const char *name;
     KpPassFunction *run;
+    bool is_for_cuda; /* alone */
 } KpPass;
 
 /* In order, ending with a NULL name. */
-extern const KpPass kp_cpu_passes[];
+extern const KpPass kp_passes[];
 
 KpPassFunction kp_pass_inline, kp_pass_lazy_where, kp_pass_simplify, kp_pass_fuse, kp_pass_plan,
-    kp_pass_atomics, kp_pass_checks, kp_pass_arrays, kp_pass_lanes, kp_pass_legalize;
+    kp_pass_atomics, kp_pass_checks, kp_pass_arrays, kp_pass_lanes, kp_pass_device,
+    kp_pass_legalize;
 
 /* Rewrites every function through `hook`, after `prepare`, which may be NULL, has seen it. */
 void kp_rewrite_all(KpCompile *c, KpRewriteHook *hook, void (*prepare)(KpRewriter *r),

@@ -2,19 +2,20 @@
 #include "passes/pass.h"
 
 /* clang-format off */
-const KpPass kp_cpu_passes[] = {
-    {"inline",     kp_pass_inline},
-    {"lazy_where", kp_pass_lazy_where},
-    {"simplify",   kp_pass_simplify},
-    {"fuse",       kp_pass_fuse},
-    {"plan",       kp_pass_plan},     /* nothing up to here depends on the variant */
-    {"atomics",    kp_pass_atomics},
-    {"checks",     kp_pass_checks},
-    {"arrays",     kp_pass_arrays},
-    {"lanes",      kp_pass_lanes},
-    {"legalize",   kp_pass_legalize},
-    {"simplify",   kp_pass_simplify},
-    {NULL,         NULL},
+const KpPass kp_passes[] = {
+    {"inline",     kp_pass_inline,    false},
+    {"lazy_where", kp_pass_lazy_where,false},
+    {"simplify",   kp_pass_simplify,  false},
+    {"fuse",       kp_pass_fuse,      false},
+    {"plan",       kp_pass_plan,      false}, /* nothing up to here depends on the variant */
+    {"atomics",    kp_pass_atomics,   false},
+    {"checks",     kp_pass_checks,    false},
+    {"arrays",     kp_pass_arrays,    false},
+    {"lanes",      kp_pass_lanes,     false},
+    {"device",     kp_pass_device,     true},
+    {"legalize",   kp_pass_legalize,  false},
+    {"simplify",   kp_pass_simplify,  false},
+    {NULL,         NULL,               false},
 };
 /* clang-format on */
 

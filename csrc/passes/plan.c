@@ -31,7 +31,7 @@ static void add_inst(void *context, const KpFunction *function, KpRef ref)
 static unsigned choose_width(const KpCompile *c)
 {
     unsigned native = c->target->vector_bytes / 4;
-    if (c->waits)
+    if (c->waits || c->device)
         return 1;
     if (c->options->simd_width)
         return (unsigned)c->options->simd_width;
@@ -60,7 +60,9 @@ void kp_pass_plan(KpCompile *c)
     c->waits = kp_may_wait(c);
     plan->width = choose_width(c);
     kp_find_uses(c, plan->rank, plan->uses);
-    /* A deferred update could come after the release of the lock that guards it. */
-    for (unsigned k = 0; c->waits && k < plan->parameter_count; k++)
-        plan->uses[k].sharing = KP_SHARING_NONE;
+    /* A deferred update could come after the release of the lock that guards it. And a GPU's own
+     * atomics are fast unless they meet. */
+    for (unsigned k = 0; k < plan->parameter_count; k++)
+        if (c->waits || (c->device && plan->uses[k].sharing != KP_SHARING_REGISTER))
+            plan->uses[k].sharing = KP_SHARING_NONE;
 }

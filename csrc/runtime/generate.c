@@ -26,14 +26,9 @@
 #endif
 #define HOIST ",loop-mssa(licm),gvn" COMBINE
 
-typedef struct Level {
-    const char *pipeline;
-    LLVMCodeGenOptLevel code_generation;
-} Level;
-
-static Level level_of(const KpOptions *options)
+KpLevel kp_level_of(const KpOptions *options)
 {
-    static const Level levels[] = {
+    static const KpLevel levels[] = {
         {"function(verify)", LLVMCodeGenLevelNone},
         {"function(" SHORT_PIPELINE COMBINE ")", LLVMCodeGenLevelLess},
         {"function(" SHORT_PIPELINE COMBINE HOIST ")", LLVMCodeGenLevelDefault},
@@ -41,7 +36,7 @@ static Level level_of(const KpOptions *options)
          LLVMCodeGenLevelAggressive},
     };
     int level = options->debug ? 0 : options->optimization_level;
-    return level < 0 ? (Level){"function(" SHORT_PIPELINE ")", LLVMCodeGenLevelDefault}
+    return level < 0 ? (KpLevel){"function(" SHORT_PIPELINE ")", LLVMCodeGenLevelDefault}
                      : levels[level];
 }
 
@@ -64,7 +59,7 @@ char *kp_generation_key(const KpSource *source)
     int length = asprintf(&key, "kernpkg %s build %lld %lld\nLLVM %s\n%s %s %s %s\n%s\n%s",
                           KP_VERSION, (long long)build.st_size, (long long)build.st_mtime,
                           LLVM_VERSION_STRING, cpu->triple, cpu->name, cpu->tuning, cpu->features,
-                          level_of(source->options).pipeline, source->text);
+                          kp_level_of(source->options).pipeline, source->text);
     return length < 0 ? NULL : key;
 }
 
@@ -100,17 +95,28 @@ static void initialize(void)
 #endif
     LLVMInitializeNativeTarget();
     LLVMInitializeNativeAsmPrinter();
+    LLVMInitializeNVPTXTargetInfo();
+    LLVMInitializeNVPTXTarget();
+    LLVMInitializeNVPTXTargetMC();
+    LLVMInitializeNVPTXAsmPrinter();
+}
+
+LLVMTargetRef kp_llvm_target(const char *triple, KpError *error)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, initialize);
+    LLVMTargetRef target;
+    char *message = NULL;
+    return check(LLVMGetTargetFromTriple(triple, &target, &message), &message, "find its target",
+                 error)
+               ? target
+               : NULL;
 }
 
 LLVMTargetMachineRef kp_create_machine(const KpCpu *cpu, LLVMCodeGenOptLevel level, KpError *error)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, initialize);
-
-    LLVMTargetRef target;
-    char *message = NULL;
-    if (!check(LLVMGetTargetFromTriple(cpu->triple, &target, &message), &message,
-               "find this machine's target", error))
+    LLVMTargetRef target = kp_llvm_target(cpu->triple, error);
+    if (!target)
         return NULL;
     /* The older of LLVM's two linkers maps each section apart, so a large array can come between
      * code and its constants. There, addresses must take 64 bits. */
@@ -139,14 +145,21 @@ static bool parse(LLVMContextRef context, const char *text, LLVMModuleRef *modul
                  "verify the generated code", error);
 }
 
-static void set_target(LLVMModuleRef module, const KpCpu *cpu, LLVMTargetMachineRef machine)
+static void set_target(LLVMModuleRef module, LLVMTargetMachineRef machine)
 {
     LLVMSetSourceFileName(module, KP_MODULE_NAME, strlen(KP_MODULE_NAME));
-    LLVMSetTarget(module, cpu->triple);
+    char *triple = LLVMGetTargetMachineTriple(machine);
+    LLVMSetTarget(module, triple);
+    LLVMDisposeMessage(triple);
     LLVMTargetDataRef layout = LLVMCreateTargetDataLayout(machine);
     LLVMSetModuleDataLayout(module, layout);
     LLVMDisposeTargetData(layout);
+}
 
+static bool tune_for_cpu(LLVMModuleRef module, const void *context, KpError *error)
+{
+    const KpCpu *cpu = context;
+    (void)error;
     /* Tuned for most CPUs with AVX-512, LLVM would split our vectors in two. */
     char bits[16];
     snprintf(bits, sizeof bits, "%u", 8 * cpu->target.vector_bytes);
@@ -158,6 +171,7 @@ static void set_target(LLVMModuleRef module, const KpCpu *cpu, LLVMTargetMachine
         LLVMAddTargetDependentFunctionAttr(function, "min-legal-vector-width", bits);
         LLVMAddTargetDependentFunctionAttr(function, "prefer-vector-width", bits);
     }
+    return true;
 }
 
 static bool optimize(LLVMModuleRef module, const char *pipeline, LLVMTargetMachineRef machine,
@@ -179,20 +193,10 @@ static bool copy_out(LLVMMemoryBufferRef buffer, KpBytes *output, KpError *error
     return true;
 }
 
-bool kp_generate(const KpSource *source, LLVMCodeGenFileType type, KpBytes *output,
-                 KpCodeReport *report, KpError *error)
+bool kp_run_llvm(const KpLlvmJob *job, KpBytes *output, KpCodeReport *report, KpError *error)
 {
     int64_t mark = kp_nanoseconds();
-    Level level = level_of(source->options);
-#if LLVM_VERSION_MAJOR == 14 && defined(__aarch64__)
-    /* Its optimising instruction selector crashes on an atomic that has to be a loop. */
-    if (!strstr(source->cpu->features, "+lse") &&
-        (strstr(source->text, "atomicrmw") || strstr(source->text, "cmpxchg")))
-        level.code_generation = LLVMCodeGenLevelNone;
-#endif
-    LLVMTargetMachineRef machine = kp_create_machine(source->cpu, level.code_generation, error);
-    if (!machine)
-        return false;
+    LLVMTargetMachineRef machine = job->machine;
     /* A context and a machine serve one thread, so each compile has its own. */
     LLVMContextRef context = LLVMContextCreate();
     LLVMModuleRef module = NULL;
@@ -201,19 +205,22 @@ bool kp_generate(const KpSource *source, LLVMCodeGenFileType type, KpBytes *outp
     bool succeeded = false;
     LLVMContextSetDiagnosticHandler(context, on_diagnostic, &diagnostic);
 
-    if (!parse(context, source->text, &module, error))
+    if (!parse(context, job->text, &module, error))
         goto done;
-    set_target(module, source->cpu, machine);
+    set_target(module, machine);
+    if (!job->prepare(module, job->context, error))
+        goto done;
     report->parse_seconds = kp_lap_seconds(&mark);
 
-    if (!optimize(module, level.pipeline, machine, error))
+    if (!optimize(module, job->pipeline, machine, error))
         goto done;
     report->optimize_seconds = kp_lap_seconds(&mark);
 
-    succeeded = check(LLVMTargetMachineEmitToMemoryBuffer(machine, module, type, &message, &buffer),
-                      &message, "generate machine code", error) &&
-                check(diagnostic != NULL, &diagnostic, "generate machine code", error) &&
-                copy_out(buffer, output, error);
+    succeeded =
+        check(LLVMTargetMachineEmitToMemoryBuffer(machine, module, job->type, &message, &buffer),
+              &message, "generate machine code", error) &&
+        check(diagnostic != NULL, &diagnostic, "generate machine code", error) &&
+        copy_out(buffer, output, error);
     report->generate_seconds = kp_lap_seconds(&mark);
 done:
     LLVMDisposeMessage(diagnostic);
@@ -221,4 +228,23 @@ done:
     LLVMContextDispose(context); /* and the module with it */
     LLVMDisposeTargetMachine(machine);
     return succeeded;
+}
+
+bool kp_generate(const KpSource *source, LLVMCodeGenFileType type, KpBytes *output,
+                 KpCodeReport *report, KpError *error)
+{
+    KpLevel level = kp_level_of(source->options);
+#if LLVM_VERSION_MAJOR == 14 && defined(__aarch64__)
+    /* Its optimising instruction selector crashes on an atomic that has to be a loop. */
+    if (!strstr(source->cpu->features, "+lse") &&
+        (strstr(source->text, "atomicrmw") || strstr(source->text, "cmpxchg")))
+        level.code_generation = LLVMCodeGenLevelNone;
+#endif
+    KpLlvmJob job = {.text = source->text,
+                     .machine = kp_create_machine(source->cpu, level.code_generation, error),
+                     .pipeline = level.pipeline,
+                     .type = type,
+                     .prepare = tune_for_cpu,
+                     .context = source->cpu};
+    return job.machine && kp_run_llvm(&job, output, report, error);
 }

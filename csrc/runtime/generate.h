@@ -11,6 +11,27 @@
 /* The source file that an object names, in a symbol that lies in no section. */
 #define KP_MODULE_NAME "kernpkg kernel"
 
+typedef struct KpLevel {
+    const char *pipeline;
+    LLVMCodeGenOptLevel code_generation;
+} KpLevel;
+
+KpLevel kp_level_of(const KpOptions *options);
+
+typedef struct KpLlvmJob {
+    const char *text, *pipeline;
+    LLVMTargetMachineRef machine; /* consumed */
+    LLVMCodeGenFileType type;
+    /* Sees the module before the pipeline does. */
+    bool (*prepare)(LLVMModuleRef module, const void *context, KpError *error);
+    const void *context;
+} KpLlvmJob;
+
+/* NULL, with `error` filled, on failure. */
+LLVMTargetRef kp_llvm_target(const char *triple, KpError *error);
+/* As kp_generate, for any target. */
+bool kp_run_llvm(const KpLlvmJob *job, KpBytes *output, KpCodeReport *report, KpError *error);
+
 /* All that decides what kp_generate gives, as text that the caller frees. NULL without memory. */
 char *kp_generation_key(const KpSource *source);
 

@@ -3,6 +3,8 @@
 
 #include "passes/lanes/lanes.h"
 
+enum { WARP_SIZE = 32 };
+
 typedef struct Update {
     KpAtomic kind;
     uint16_t flags;
@@ -129,12 +131,58 @@ static void accumulate(KpLanes *l, KpRef ref, const Update *u)
     if (!slot) {
         slot = kp_build(
             b, (KpInst){.op = KP_SLOT, .type = KP_POINTER, KP_ARGS(identity(b, u->kind, type))});
-        /* The address is the same for the whole launch, so the builder hoists it out of every loop.
-         */
-        KP_PUSH(b->arena, pass->accumulators,
-                (KpAccumulator){ref, slot, kp_address(b, &access).base});
+        /* The address is the same for the whole launch, so the builder hoists it. */
+        KP_PUSH(
+            b->arena, pass->accumulators,
+            (KpAccumulator){ref, slot, kp_address(b, &access).base, kp_access_fits(b, &access)});
     }
     kp_write(b, slot, kp_op(b, kp_atomic_op(u->kind), kp_read(b, type, slot, 0), values), 0);
+}
+
+static KpRef warp_down(KpBuilder *b, KpRef members, KpRef value, unsigned distance)
+{
+    KpType type = kp_type_of(b, value);
+    if (kp_scalar_bytes(type) == 8) {
+        KpRef bits = kp_bitcast(b, KP_U64, value);
+        KpRef low = warp_down(b, members, kp_cast(b, KP_U32, bits), distance);
+        KpRef high =
+            warp_down(b, members, kp_cast(b, KP_U32, kp_op_int(b, KP_SHR, bits, 32)), distance);
+        high = kp_op_int(b, KP_SHL, kp_cast(b, KP_U64, high), 32);
+        return kp_bitcast(b, type, kp_op(b, KP_OR, kp_cast(b, KP_U64, low), high));
+    }
+    KpRef word = kp_is_float(type) ? kp_bitcast(b, KP_U32, value) : kp_cast(b, KP_U32, value);
+    word = kp_build(
+        b, (KpInst){
+               .op = KP_WARP_DOWN, .type = KP_U32, .immediate = distance, KP_ARGS(members, word)});
+    return kp_is_float(type) ? kp_bitcast(b, type, word) : kp_cast(b, type, word);
+}
+
+/* The warp's total in its first thread, and the identity in the others. A block's last warp may be
+ * short. */
+static KpRef reduce_warp(KpBuilder *b, KpAtomic kind, KpRef value)
+{
+    KpRef thread = kp_coordinate(b, KP_THREAD_IN_BLOCK),
+          lane = kp_op_int(b, KP_AND, thread, WARP_SIZE - 1);
+    KpRef present =
+        kp_op(b, KP_SUB, kp_coordinate(b, KP_BLOCK_SIZE), kp_op(b, KP_SUB, thread, lane));
+    present = kp_op_int(b, KP_MIN, present, WARP_SIZE);
+    KpRef members = kp_op(b, KP_SHR, kp_int(b, KP_U32, -1),
+                          kp_op(b, KP_SUB, kp_int(b, KP_U32, WARP_SIZE), present));
+    for (unsigned distance = WARP_SIZE / 2; distance; distance /= 2) {
+        KpRef combined =
+            kp_op(b, kp_atomic_op(kind), value, warp_down(b, members, value, distance));
+        value = kp_op(b, KP_SELECT, kp_op(b, KP_LT, kp_op_int(b, KP_ADD, lane, distance), present),
+                      combined, value);
+    }
+    return kp_op(b, KP_SELECT, kp_op_int(b, KP_EQ, lane, 0), value,
+                 identity(b, kind, kp_type_of(b, value)));
+}
+
+static KpRef changes_anything(KpBuilder *b, const Update *u, KpRef total)
+{
+    if (kp_is_float(u->type) && u->kind != KP_ATOMIC_ADD)
+        return kp_op(b, KP_EQ, total, total);
+    return kp_op(b, KP_NE, total, identity(b, u->kind, u->type));
 }
 
 void kp_flush_accumulators(KpLanesPass *pass, KpBuilder *b)
@@ -145,16 +193,13 @@ void kp_flush_accumulators(KpLanesPass *pass, KpBuilder *b)
         Update u = {.kind = atomic->immediate, .type = atomic->type};
         KpRef values =
             kp_read(b, pass->width > 1 ? kp_vector_of(u.type) : u.type, accumulator->slot, 0);
-        KpRef total = reduce(b, pass->width, u.kind, values, NULL);
-        /* If the atomic was never reached, its address was never checked. */
-        KpRef is_untouched = kp_same_bits(b, total, identity(b, u.kind, u.type));
-        if (kp_is_float(u.type) && u.kind != KP_ATOMIC_ADD)
-            is_untouched = kp_op(b, KP_NE, total, total);
-        else if (kp_is_float(u.type))
-            is_untouched = kp_op_int(b, KP_EQ, total, 0);
-        KpBranch touched = kp_if_open(b, kp_op(b, KP_NOT, is_untouched), 0);
+        KpRef total = pass->c->device ? reduce_warp(b, u.kind, values)
+                                      : reduce(b, pass->width, u.kind, values, NULL);
+        /* The index is tested again: a CUDA thread that failed on it leaves garbage in its warp. */
+        KpBranch is_due =
+            kp_if_open(b, kp_op(b, KP_AND, accumulator->fits, changes_anything(b, &u, total)), 0);
         update_element(b, &u, accumulator->pointer, 0, total);
-        kp_if_end(b, &touched, 0, 0);
+        kp_if_end(b, &is_due, 0, 0);
     }
 }
 

@@ -149,7 +149,7 @@ void kp_widen_loop(KpLanes *l, KpRef ref)
         l->mask =
             kp_loop_carry(b, &loop, outer ? outer : kp_int(b, kp_vector_of(KP_BOOL), true), 0);
     kp_widen_region(l, body);
-    if (may_run_long(l->from, inst))
+    if (l->pass->c->device ? !(inst->flags & KP_FLAG_FINITE) : may_run_long(l->from, inst))
         kp_build(b, (KpInst){.op = KP_POLL});
 
     for (uint32_t at = 0; at < carried.count; at++) {

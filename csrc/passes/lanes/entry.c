@@ -1,6 +1,7 @@
 /* The lanes pass: wrap the kernel in its loop over threads, and widen it.
  * In:    scalar IR with arrays taken apart.
- * Out:   the last function is the entry, taking `begin` and `end`; memory is reached by pointers.
+ * Out:   the last function is the entry, taking `begin` and `end`, or on CUDA only `end`; memory is
+ *        reached by pointers.
  * Holds: see lanes.h. */
 #include "passes/lanes/lanes.h"
 
@@ -174,6 +175,34 @@ static void build_flat(Entry *e, KpRef begin, KpRef end)
     kp_loop_close(b, &loop, kp_op(b, KP_LT, kp_int(b, KP_I64, 0), next[0]), next, NULL);
 }
 
+/* On CUDA the hardware has the lanes, and each of its threads is one of ours, or several in turn.
+ */
+static void build_grid(Entry *e, KpRef end)
+{
+    KpBuilder *b = e->b;
+    const KpCompile *c = e->pass.c;
+    bool is_dense = c->variant == KP_VARIANT_DENSE;
+    KpType type = is_dense ? KP_U32 : KP_U64;
+    KpRef size = kp_cast(b, type, kp_coordinate(b, KP_BLOCK_SIZE));
+    KpRef stride = kp_op(b, KP_MUL, kp_cast(b, type, kp_coordinate(b, KP_BLOCK_COUNT)), size);
+    KpRef thread = kp_op(b, KP_MUL, kp_cast(b, type, kp_coordinate(b, KP_BLOCK)), size);
+    thread = kp_op(b, KP_ADD, thread, kp_cast(b, type, kp_coordinate(b, KP_THREAD_IN_BLOCK)));
+    end = kp_cast(b, type, end);
+
+    /* Even without a stride it is a loop for now, as the builder hoists only out of loops. */
+    KpRef coordinates[MAX_AXES] = {0};
+    KpLoop loop = kp_loop_open(b, KP_FLAG_FINITE);
+    thread = kp_loop_carry(b, &loop, thread, 0);
+    KpBranch exists = kp_if_open(b, kp_op(b, KP_LT, thread, end), 0);
+    add_by_division(e, coordinates, e->rank + !is_dense, thread);
+    build_vector(e, coordinates, 0, 0);
+    kp_if_end(b, &exists, 0, 0);
+    /* Adding the stride first could overflow. */
+    KpRef again = kp_op(b, KP_LT, stride, kp_op(b, KP_SUB, end, kp_op(b, KP_MIN, thread, end)));
+    thread = kp_op(b, KP_ADD, thread, stride);
+    kp_loop_close(b, &loop, c->device->has_grid_stride ? again : kp_bool(b, false), &thread, NULL);
+}
+
 void kp_pass_lanes(KpCompile *c)
 {
     KpBuilder b;
@@ -185,14 +214,16 @@ void kp_pass_lanes(KpCompile *c)
         kp_fail(c->arena, KP_ERROR_INTERNAL, NULL,
                 "the lanes pass needs `plan` and `arrays` first");
     kp_builder_start(&b, c->arena, c->program, e.kernel->name);
-    KpRef begin = kp_param(&b, KP_I64), end = kp_param(&b, KP_I64);
+    KpRef begin = c->device ? 0 : kp_param(&b, KP_I64), end = kp_param(&b, KP_I64);
     for (unsigned axis = 0; axis <= e.rank; axis++) {
         size_t offset = axis < e.rank ? offsetof(KpGrid, dims) + axis * sizeof(int64_t)
                                       : offsetof(KpGrid, repeats);
         e.pass.dims[axis] = kp_argument(&b, KP_I64, offset, KP_FLAG_NONNEGATIVE);
     }
     e.shapes = kp_kernel_shapes(&e.pass, NULL);
-    if (c->variant == KP_VARIANT_FLAT && e.rank)
+    if (c->device)
+        build_grid(&e, end);
+    else if (c->variant == KP_VARIANT_FLAT && e.rank)
         build_flat(&e, begin, end);
     else
         build_rows(&e, begin, end);

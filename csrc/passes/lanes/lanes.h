@@ -22,7 +22,7 @@ typedef struct KpVersion {
 /* Where an atomic's updates collect until the entry ends. */
 typedef struct KpAccumulator {
     KpRef atomic; /* in the scalar kernel */
-    KpRef slot, pointer;
+    KpRef slot, pointer, fits;
 } KpAccumulator;
 
 typedef struct KpLanesPass {
