@@ -4,11 +4,40 @@
 
 #include "state.h"
 
-bool kp_init_devices(PyObject *module, KpState *state);
+#include "runtime/cuda/device.h"
 
-/* The device that a `device` argument names, borrowed. NULL and None name the current one. */
+typedef struct KpDevice {
+    PyObject ob_base;
+    PyObject *alias;
+    KpCudaDevice *cuda; /* NULL for the CPU */
+    PyObject *stream;   /* the Stream over its current stream, once one has been needed */
+} KpDevice;
+
+bool kp_init_devices(PyObject *module, KpState *state);
+bool kp_init_device_functions(PyObject *module, KpState *state);
+bool kp_init_pools(PyObject *module, KpState *state);
+bool kp_init_scopes(PyObject *module, KpState *state);
+
+/* NULL for the CPU. */
+static inline KpCudaDevice *kp_cuda_of(PyObject *device)
+{
+    return ((KpDevice *)device)->cuda;
+}
+
+/* The functions that return a device lend it; it lasts as long as the module. */
+
+/* The device that a `device` argument names. NULL and None name the one that the user set, or else
+ * the default, and choosing that may start the driver. */
 PyObject *kp_find_device(KpState *state, PyObject *name);
+/* The same, but refuses the CPU, which has no `what`, such as "streams". */
+PyObject *kp_find_cuda_device(KpState *state, PyObject *name, const char *what);
+/* For one of the runtime's devices, or NULL for the CPU. */
+PyObject *kp_device_object(KpState *state, KpCudaDevice *cuda);
 /* Raises unless a `stream` argument is left out or None. */
 bool kp_check_stream(KpState *state, PyObject *stream);
+
+/* Tells the runtime where pip puts NVIDIA's files. Finding a CUDA device does so; call it before
+ * compiling for CUDA with no device. */
+bool kp_locate_toolkit(KpState *state);
 
 #endif

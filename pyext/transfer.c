@@ -58,7 +58,7 @@ static bool flatten(const KpView *view, int64_t offset, int64_t count, KpView *r
                     {count},
                     {stride},
                     kp_array_of(kp_scalar_of(view->type), 1),
-                    view->writable};
+                    .writable = view->writable};
     return true;
 }
 

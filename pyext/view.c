@@ -24,6 +24,9 @@ static bool view_ndarray(KpState *state, PyArrayObject *ndarray, const char *wha
     view->data = PyArray_BYTES(ndarray);
     view->type = kp_array_of(element, (unsigned)rank);
     view->writable = PyArray_ISWRITEABLE(ndarray);
+    view->device = NULL;
+    view->memory = NULL;
+    view->producer_stream = 0;
     for (int axis = 0; axis < KP_MAX_RANK; axis++) {
         view->shape[axis] = axis < rank ? PyArray_DIM(ndarray, axis) : 0;
         view->strides[axis] = axis < rank ? PyArray_STRIDE(ndarray, axis) : 0;

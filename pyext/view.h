@@ -4,22 +4,27 @@
 
 #include "state.h"
 
+#include "runtime/cuda/memory.h"
+
 typedef struct KpView {
     char *data;                   /* need not be aligned */
     int64_t shape[KP_MAX_RANK];   /* 0 beyond the rank */
     int64_t strides[KP_MAX_RANK]; /* in bytes; may be zero or negative; 0 beyond the rank */
     KpType type;                  /* an array type, or KP_VOID for None */
     bool writable;
+    KpCudaDevice *device;      /* NULL for the host's memory, and for None */
+    KpCudaMemory *memory;      /* borrowed; the device's or pinned block, if there is one */
+    uintptr_t producer_stream; /* another library's, which must be waited for first; or 0 */
 } KpView;
 
 /* Describes `object`; None is empty and writable. *keeper becomes NULL, and nothing is allocated,
- * for None, our arrays and ndarrays: the memory lives as long as `object`. For another buffer it
- * is a new reference that keeps the memory in place. Messages begin with `what`, such as
- * "parameter `x` of kernel `step`". */
+ * for None, our arrays and ndarrays: the memory lives as long as `object`. For another buffer, or
+ * an object with `__cuda_array_interface__`, it is a new reference that keeps the memory in place.
+ * Messages begin with `what`, such as "parameter `x` of kernel `step`". */
 bool kp_view_from_python(KpState *state, PyObject *object, const char *what, KpView *view,
                          PyObject **keeper);
 
-/* An ndarray over the view's memory, which keeps `owner` alive. */
+/* An ndarray over a view of the host's memory, which keeps `owner` alive. */
 PyObject *kp_view_to_numpy(const KpView *view, PyObject *owner);
 
 /* An ndarray over any buffer's memory. */

@@ -1,0 +1,27 @@
+/* Where a launch runs, and how CUDA work is ordered with the arrays that it touches. */
+#ifndef KP_PYEXT_PLACEMENT_H
+#define KP_PYEXT_PLACEMENT_H
+
+#include "view.h"
+
+/* The device of a launch, borrowed: that of `stream`, or else `device`, or else the one that the
+ * user set, or else that of the array arguments, or else the default. The first two are as bound,
+ * so may be NULL or None. Where the arrays are on several devices it takes the first CUDA one, and
+ * leaves the refusal of the rest to the caller. */
+PyObject *kp_place_launch(KpState *state, PyObject *device, PyObject *stream, const KpType *types,
+                          PyObject *const *arguments, uint32_t count);
+
+/* A new reference to the stream for work on a CUDA device: the `stream` argument, which must be on
+ * that device, or else the device's current one. */
+KpCudaStream *kp_take_stream(KpState *state, PyObject *device, PyObject *stream);
+
+/* Call it for each array just before giving `stream` a launch, with no Python code run between.
+ * The view is on the stream's device, or is None. */
+bool kp_use_view(KpState *state, const KpView *view, KpCudaStream *stream, bool written);
+/* Call it after the launch. With `verify_cuda` it waits, and raises the launch's fault. */
+bool kp_verify_stream(KpState *state, KpCudaStream *stream);
+
+/* Waits without the GIL. Kernels' prints, warnings and faults come out. */
+bool kp_synchronize_stream(KpState *state, KpCudaStream *stream);
+
+#endif
