@@ -28,7 +28,7 @@ COMPILER = shlex.split(os.environ.get("CC", "cc"))
 EXPORTS = Path("tools", "exports.map")
 
 OLDEST_LLVM = 14
-LLVM_COMPONENTS = ["native", "nvptx", "orcjit", "passes", "irreader", "linker"]
+LLVM_COMPONENTS = ["native", "nvptx", "orcjit", "passes", "irreader", "linker", "bitwriter"]
 # llvm-config lists these, but nothing that we call needs them and they are often not installed.
 UNUSED_LIBRARIES = re.compile(r"(-l|.*/lib)(Polly|z3|xml2)")
 NO_LLVM = f"""\

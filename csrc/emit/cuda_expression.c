@@ -33,7 +33,7 @@ static const char *const templates[KP_OP_COUNT] = {
     [KP_ADDRESS] = "(u64)$0",
     [KP_READ] = "*(const $t *)$0",
     [KP_FENCE] = "__threadfence()",
-    [KP_EXIT] = "asm(\"exit;\")",
+    [KP_EXIT] = "asm(\"exit;\"); __builtin_unreachable()",
 };
 
 /* Any other float op is a function with libm's name. */

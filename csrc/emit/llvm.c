@@ -2,6 +2,8 @@
  */
 #include "emit/llvm.h"
 
+#include <string.h>
+
 _Static_assert(offsetof(KpWorker, attention) == 0, "the prologue loads it from the worker's start");
 
 static const char *new_label(KpEmitter *e, const char *role)
@@ -96,12 +98,21 @@ static const char *result_type(KpEmitter *e, const KpFunction *function)
     return text.chars;
 }
 
+/* LLVM 14's NVPTX target crashes on a parameter that is an opaque pointer. */
+static bool passes_as_integer(const KpEmitter *e, const char *type)
+{
+    return e->c->device && strcmp(type, "ptr") == 0;
+}
+
 static void emit_call(KpEmitter *e, KpRef ref, const KpInst *inst)
 {
     const char *type = result_type(e, e->c->functions.items[inst->immediate]);
     KpOperand *args = KP_NEW(e->arena, KpOperand, inst->arg_count + 1);
-    for (uint32_t k = 0; k < inst->arg_count; k++)
+    for (uint32_t k = 0; k < inst->arg_count; k++) {
         args[k] = kp_llvm_operand(e, inst->args[k]);
+        if (passes_as_integer(e, args[k].type))
+            args[k] = (KpOperand){"i64", kp_llvm_value(e, "ptrtoint ptr %s to i64", args[k].name)};
+    }
     args[inst->arg_count] = (KpOperand){"ptr", "%worker"};
     const char *results = kp_llvm_call(e, type, kp_format(e->arena, "function%u", inst->immediate),
                                        NULL, args, inst->arg_count + !e->c->device);
@@ -138,28 +149,38 @@ static void emit_return(KpEmitter *e, const char *type)
     kp_llvm_line(e, "ret %s %s", type, all);
 }
 
+static void add_parameter(KpEmitter *e, KpText *list, const char *type, const char *name)
+{
+    kp_text_put(list, list->length ? ", " : "");
+    if (passes_as_integer(e, type)) {
+        kp_text_printf(list, "i64 %s.address", name);
+        kp_llvm_line(e, "%s = inttoptr i64 %s.address to ptr", name, name);
+    } else {
+        kp_text_printf(list, "%s %s", type, name);
+    }
+}
+
 static void emit_function(KpEmitter *e, uint32_t index, KpText *out)
 {
     const KpFunction *function = e->function = e->c->functions.items[index];
-    const char *type = result_type(e, function), *separator = "";
+    const char *type = result_type(e, function);
+    KpText parameters = e->prologue = e->body = (KpText){.arena = e->arena};
     e->names = KP_NEW(e->arena, const char *, function->insts.count);
-    e->prologue = e->body = (KpText){.arena = e->arena};
     e->block = "start";
     if (function == kp_kernel(e->c)) {
-        kp_text_printf(out, "\ndefine void @" KP_ENTRY_SYMBOL "(%s %%arguments",
-                       kp_llvm_arguments_type(e));
-        separator = ", ";
+        kp_text_put(out, "\ndefine void @" KP_ENTRY_SYMBOL);
+        add_parameter(e, &parameters, kp_llvm_arguments_type(e), "%arguments");
     } else {
-        kp_text_printf(out, "\ndefine internal %s @function%u(", type, index);
+        kp_text_printf(out, "\ndefine internal %s @function%u", type, index);
     }
-    for (uint32_t k = 0; k < function->body.params.count; k++, separator = ", ") {
+    for (uint32_t k = 0; k < function->body.params.count; k++) {
         KpRef param = function->body.params.items[k];
         e->names[param] = kp_format(e->arena, "%%parameter%u", k);
-        kp_text_printf(out, "%s%s %s", separator, kp_llvm_operand(e, param).type, e->names[param]);
+        add_parameter(e, &parameters, kp_llvm_operand(e, param).type, e->names[param]);
     }
     kp_text_put(&e->prologue, "start:\n");
     if (!e->c->device) {
-        kp_text_printf(out, "%sptr %%worker", separator);
+        add_parameter(e, &parameters, "ptr", "%worker");
         kp_text_printf(&e->prologue,
                        "  %%attention = load ptr, ptr %%worker\n"
                        "  %%seen = getelementptr i8, ptr %%worker, i64 %zu\n",
@@ -167,7 +188,8 @@ static void emit_function(KpEmitter *e, uint32_t index, KpText *out)
     }
     emit_region(e, &function->body);
     emit_return(e, type);
-    kp_text_printf(out, ") noinline nounwind {\n%s%s}\n", e->prologue.chars, e->body.chars);
+    kp_text_printf(out, "(%s) noinline nounwind {\n%s%s}\n", parameters.chars, e->prologue.chars,
+                   e->body.chars);
 }
 
 static void annotate_kernel(KpText *module, const KpDeviceOptions *device)

@@ -88,9 +88,14 @@ bool kp_llvm_succeeded(LLVMErrorRef status, const char *action, KpError *error)
     return false;
 }
 
+LLVMContextRef kp_typed_pointer_context;
+
 static void initialize(void)
 {
 #if LLVM_VERSION_MAJOR == 14
+    /* A context's first pointer type settles which kind it has. */
+    kp_typed_pointer_context = LLVMContextCreate();
+    LLVMPointerType(LLVMInt8TypeInContext(kp_typed_pointer_context), 0);
     LLVMParseCommandLineOptions(2, (const char *[]){"kernpkg", "-opaque-pointers"}, NULL);
 #endif
     LLVMInitializeNativeTarget();

@@ -29,6 +29,8 @@ typedef struct KpLlvmJob {
 
 /* NULL, with `error` filled, on failure. */
 LLVMTargetRef kp_llvm_target(const char *triple, KpError *error);
+/* After that, and only with LLVM 14, the one context whose pointers are not opaque. Else NULL. */
+extern LLVMContextRef kp_typed_pointer_context;
 /* As kp_generate, for any target. */
 bool kp_run_llvm(const KpLlvmJob *job, KpBytes *output, KpCodeReport *report, KpError *error);
 

@@ -3,10 +3,13 @@
 #include "runtime/fork.h"
 #include "runtime/generate.h"
 
+#include <limits.h>
 #include <llvm-c/BitReader.h>
+#include <llvm-c/BitWriter.h>
 #include <llvm-c/Core.h>
 #include <llvm-c/Linker.h>
 #include <llvm/Config/llvm-config.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -72,6 +75,55 @@ static void set_linkage(LLVMModuleRef module, LLVMLinkage linkage)
             LLVMSetLinkage(function, linkage);
 }
 
+/* Some take pointers, which LLVM 14's NVPTX target cannot pass when they are opaque. */
+static void inline_everything(LLVMModuleRef library)
+{
+    unsigned never = LLVMGetEnumAttributeKindForName("noinline", strlen("noinline"));
+    unsigned always = LLVMGetEnumAttributeKindForName("alwaysinline", strlen("alwaysinline"));
+    LLVMAttributeRef attribute = LLVMCreateEnumAttribute(LLVMGetModuleContext(library), always, 0);
+    for (LLVMValueRef function = LLVMGetFirstFunction(library); function;
+         function = LLVMGetNextFunction(function)) {
+        if (LLVMIsDeclaration(function))
+            continue;
+        LLVMRemoveEnumAttributeAtIndex(function, LLVMAttributeFunctionIndex, never);
+        LLVMAddAttributeAtIndex(function, LLVMAttributeFunctionIndex, attribute);
+    }
+}
+
+/* Without a handler, LLVM exits on a file that is not bitcode. */
+static void ignore_diagnostic(LLVMDiagnosticInfoRef diagnostic, void *context)
+{
+    (void)diagnostic;
+    (void)context;
+}
+
+/* With opaque pointers, LLVM 14 crashes on the old form in which libdevice holds inline assembly.
+ * So the file is read with typed ones and written anew, once. NULL if it cannot be read. */
+static LLVMMemoryBufferRef upgraded(const char *path, LLVMMemoryBufferRef file)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static LLVMMemoryBufferRef kept;
+    static char kept_path[PATH_MAX];
+    pthread_mutex_lock(&lock);
+    if (strcmp(path, kept_path) != 0) {
+        LLVMModuleRef library;
+        LLVMDisposeMemoryBuffer(kept);
+        kept = NULL;
+        LLVMContextSetDiagnosticHandler(kp_typed_pointer_context, ignore_diagnostic, NULL);
+        if (!LLVMParseBitcodeInContext2(kp_typed_pointer_context, file, &library)) {
+            kept = LLVMWriteBitcodeToMemoryBuffer(library);
+            LLVMDisposeModule(library);
+        }
+        snprintf(kept_path, sizeof kept_path, "%s", kept ? path : "");
+    }
+    LLVMDisposeMemoryBuffer(file);
+    file = kept ? LLVMCreateMemoryBufferWithMemoryRangeCopy(LLVMGetBufferStart(kept),
+                                                            LLVMGetBufferSize(kept), path)
+                : NULL;
+    pthread_mutex_unlock(&lock);
+    return file;
+}
+
 static bool link_libdevice(LLVMModuleRef module, const void *context, KpError *error)
 {
     const Linking *linking = context;
@@ -82,6 +134,8 @@ static bool link_libdevice(LLVMModuleRef module, const void *context, KpError *e
     char *message = NULL;
     bool is_read = !LLVMCreateMemoryBufferWithContentsOfFile(linking->libdevice, &buffer, &message);
     LLVMDisposeMessage(message);
+    if (is_read && kp_typed_pointer_context)
+        is_read = (buffer = upgraded(linking->libdevice, buffer));
     /* Lazily and as linkonce, so that only the functions that are called get read. */
     if (!is_read || LLVMGetBitcodeModuleInContext2(LLVMGetModuleContext(module), buffer, &library))
         return kp_error_set(error, KP_ERROR_RUNTIME, NULL,
@@ -89,6 +143,7 @@ static bool link_libdevice(LLVMModuleRef module, const void *context, KpError *e
                             linking->libdevice);
     LLVMSetTarget(library, TRIPLE);
     LLVMSetDataLayout(library, LLVMGetDataLayoutStr(module));
+    inline_everything(library);
     set_linkage(library, LLVMLinkOnceODRLinkage);
     if (LLVMLinkModules2(module, library))
         return kp_error_set(error, KP_ERROR_RUNTIME, NULL, "LLVM cannot link libdevice at %s",
