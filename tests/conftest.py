@@ -1,5 +1,7 @@
-"""What every test can rely on: a kernel cache of the run's own, and the options as they were."""
+"""What every test can rely on: a kernel cache of the run's own, the options as they were, and
+devices. CUDA devices are the stand-in's, or with --gpu the machine's own."""
 
+import ctypes
 import itertools
 import os
 import subprocess
@@ -9,15 +11,113 @@ import textwrap
 
 import pytest
 
+import standin as standin_control
+from standin import build as standin_build
+from standin.machine import Machine
+
 # Only there to turn a hang into a failure.
 TIMEOUT_SECONDS = 120
 
+CUDA_FIXTURES = {"cuda", "second_cuda", "standin", "run_cuda_script"}
+
+
+def pytest_addoption(parser):
+    parser.addoption("--gpu", action="store_true", help="run the CUDA tests, on a real card")
+
 
 def pytest_configure(config):
+    config.addinivalue_line("markers", "gpu: needs a real card, so runs only with --gpu")
+    config.addinivalue_line("markers", "cuda: tests the CUDA back end; set from a test's fixtures")
     # Through the environment, before any test imports kernpkg, so that subprocesses share it.
-    cache = tempfile.TemporaryDirectory(prefix="kernpkg-tests-")
-    config.add_cleanup(cache.cleanup)
-    os.environ["KERNPKG_KERNEL_CACHE_DIR"] = cache.name
+    folder = tempfile.TemporaryDirectory(prefix="kernpkg-tests-")
+    config.add_cleanup(folder.cleanup)
+    os.environ["KERNPKG_KERNEL_CACHE_DIR"] = folder.name
+    if not config.option.gpu:
+        install_standin(config)
+
+
+def install_standin(config):
+    standin_build.build()
+    if not hasattr(config, "workerinput"):  # the workers of pytest-xdist inherit it
+        store = tempfile.TemporaryDirectory(prefix="kernpkg-standin-")
+        config.add_cleanup(store.cleanup)
+        os.environ["STANDIN_STORE"] = store.name
+    os.environ.update(Machine().settings())
+    sys.path.insert(0, str(Machine().site))
+    # Too late for LD_LIBRARY_PATH, but the loader looks first among the libraries that it has.
+    ctypes.CDLL(standin_build.DRIVER)
+
+
+def pytest_sessionstart(session):
+    if session.config.option.gpu:
+        import kernpkg as kp
+
+        try:
+            kp.get_device("cuda:0")
+        except kp.Error as error:
+            pytest.exit(f"--gpu needs a CUDA card: {error}", returncode=1)
+
+
+def uses_cuda(item):
+    return bool(CUDA_FIXTURES & set(item.fixturenames) or item.get_closest_marker("cuda"))
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    for item in items:
+        if uses_cuda(item):
+            item.add_marker("cuda")
+        if item.get_closest_marker("gpu") and not config.option.gpu:
+            item.add_marker(pytest.mark.skip("needs a real GPU"))
+    if config.option.gpu:
+        runs = {item: uses_cuda(item) and "standin" not in item.fixturenames for item in items}
+        config.hook.pytest_deselected(items=[item for item in items if not runs[item]])
+        items[:] = [item for item in items if runs[item]]
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda:0", marks=pytest.mark.cuda)])
+def device(request):
+    """The name of each kind of device in turn."""
+    return request.param
+
+
+@pytest.fixture
+def cuda():
+    """The first CUDA device. The stand-in's is an sm_90."""
+    return "cuda:0"
+
+
+@pytest.fixture
+def second_cuda():
+    """Another CUDA device. The stand-in's is an sm_75."""
+    import kernpkg as kp
+
+    if kp.get_cuda_device_count() < 2:
+        pytest.skip("needs a second GPU")
+    return "cuda:1"
+
+
+@pytest.fixture
+def standin():
+    """The stand-in's controls: see standin/control.py. --gpu leaves out the tests that ask."""
+    return standin_control
+
+
+@pytest.fixture(autouse=True)
+def default_device(request):
+    """The CPU, unless the test is about CUDA. Then the driver must have refused nothing."""
+    import kernpkg as kp
+
+    if not uses_cuda(request.node):
+        with kp.ScopedDevice("cpu"):
+            yield
+    elif request.config.option.gpu:
+        yield
+    else:
+        standin_control.reset()
+        yield
+        standin_control.reset()
+        assert standin_control.take_refusals() == []
 
 
 @pytest.fixture(autouse=True)
@@ -33,17 +133,27 @@ def restore_config():
 
 
 @pytest.fixture
-def run_python(tmp_path):
+def run_python(request, tmp_path):
     """`run_python(*arguments)` runs a fresh interpreter in `tmp_path` and returns the process.
 
-    `env` adds to the environment. The exit status must be zero unless `check` is false.
+    `env` adds to the environment. The exit status must be zero unless `check` is false. The process
+    sees CUDA devices only if the test is about CUDA; then `machine` may describe the stand-in's.
     """
 
-    def run(*arguments, env=None, stdin=None, check=True):
+    def environment(machine):
+        if not uses_cuda(request.node):
+            return os.environ | {"CUDA_VISIBLE_DEVICES": ""}
+        if not request.config.option.gpu:
+            return (machine or Machine()).environment()
+        if machine:
+            pytest.skip("describes a machine for the stand-in")
+        return dict(os.environ)
+
+    def run(*arguments, env=None, stdin=None, check=True, machine=None):
         done = subprocess.run(
             [sys.executable, "-B", *map(str, arguments)],
             cwd=tmp_path,
-            env=os.environ | {name: str(value) for name, value in (env or {}).items()},
+            env=environment(machine) | {name: str(value) for name, value in (env or {}).items()},
             input=stdin,
             capture_output=True,
             encoding="utf-8",
@@ -52,6 +162,7 @@ def run_python(tmp_path):
         )
         if check:
             assert done.returncode == 0, f"exit status {done.returncode}\n{done.stderr[-4000:]}"
+            assert "the stand-in refused" not in done.stderr, done.stderr[-4000:]
         return done
 
     return run
@@ -66,5 +177,20 @@ def run_script(tmp_path, run_python):
         path = tmp_path / f"script_{next(numbers)}.py"
         path.write_text(textwrap.dedent(source), encoding="utf-8")
         return run_python(path, *arguments, **options)
+
+    return run
+
+
+@pytest.fixture
+def run_cuda_script(run_script):
+    """`run_script` with CUDA, and with the fields of standin.machine.Machine as keywords.
+
+    `run_cuda_script(source, driver=None)`, `(source, driver=13000, nvrtc=(13, 1), archs=(86,))` and
+    `(source, fail=("cuInit", 1, 100))` are examples. The script may `import standin`.
+    """
+
+    def run(source, *arguments, env=None, stdin=None, check=True, **fields):
+        machine = Machine(**fields) if fields else None
+        return run_script(source, *arguments, env=env, stdin=stdin, check=check, machine=machine)
 
     return run
