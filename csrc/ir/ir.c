@@ -30,10 +30,19 @@ const char *kp_libm_name(KpOp op)
     return renamed[op] ? renamed[op] : kp_ops[op].text;
 }
 
+KpProgram *kp_program_retain(const KpProgram *program)
+{
+    KpProgram *shared = (KpProgram *)program;
+    if (shared)
+        shared->other_owners++;
+    return shared;
+}
+
 void kp_program_free(KpProgram *program)
 {
-    if (program)
-        kp_arena_free(&program->arena);
+    if (!program || program->other_owners-- > 0)
+        return;
+    kp_arena_free(&program->arena);
     free(program);
 }
 

@@ -126,6 +126,7 @@ struct KpProgram {
     KpFunctions functions;
     KP_LIST(KpPosition) spans; /* span 0 lies nowhere */
     unsigned rank;             /* as in KpPlan */
+    _Atomic unsigned other_owners;
 };
 
 #define KP_EACH_INST(ref, region)                                                           \

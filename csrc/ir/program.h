@@ -7,6 +7,8 @@
 
 typedef struct KpProgram KpProgram;
 
+/* Adds an owner. The program lasts until each has called kp_program_free. Thread-safe. */
+KpProgram *kp_program_retain(const KpProgram *program);
 void kp_program_free(KpProgram *program);
 /* Where a span that generated code reports lies in the source. NULL when it lies nowhere. */
 const KpPosition *kp_program_position(const KpProgram *program, uint32_t span);
