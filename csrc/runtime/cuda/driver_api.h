@@ -49,6 +49,7 @@ typedef struct KpCuAccess {
     X(CUDA_ERROR_DEINITIALIZED, 4)                            \
     X(CUDA_ERROR_STUB_LIBRARY, 34)                            \
     X(CUDA_ERROR_NO_DEVICE, 100)                              \
+    X(CUDA_ERROR_INVALID_CONTEXT, 201)                        \
     X(CUDA_ERROR_UNSUPPORTED_PTX_VERSION, 222)                \
     X(CUDA_ERROR_NOT_READY, 600)                              \
     X(CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED, 704)            \

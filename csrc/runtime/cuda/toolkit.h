@@ -20,13 +20,25 @@ bool kp_cuda_find_libdevice(char path[static PATH_MAX], KpError *error);
 
 /* The rest is for this folder. */
 
-/* The places of one file, under each kind of installation. */
+/* A file, and its directory under each kind of installation. `in_conda` and `in_toolkit` are NULL
+ * in a row that only adds another wheel. */
 typedef struct KpToolkitFile {
     const char *name, *in_wheel, *in_conda, *in_toolkit;
 } KpToolkitFile;
 
-/* Offers each path where the file may be, best first, until `accept` returns true. */
-bool kp_toolkit_search(const KpToolkitFile *file, bool (*accept)(void *context, const char *path),
-                       void *context);
+typedef struct KpToolkitSearch {
+    const char *variable;
+    const KpToolkitFile *files; /* any of them will do; the best first */
+    size_t file_count;
+    bool asks_loader; /* at the end, offers each bare name */
+    /* Says whether to take the file. If not, it may set *reason to a text that outlasts the call.
+     */
+    bool (*accept)(void *context, const char *path, const char **reason);
+    void *context;
+} KpToolkitSearch;
+
+/* Offers each such file, from the best installation first, until one is accepted. Otherwise the
+ * error is `failure` and then the places, one on a line. */
+bool kp_toolkit_search(const KpToolkitSearch *search, const char *failure, KpError *error);
 
 #endif
