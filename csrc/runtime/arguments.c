@@ -44,3 +44,12 @@ KpAddresses kp_addresses_of(const KpArrayArgument *array, const KpArrayCursor *a
     }
     return span;
 }
+
+bool kp_is_aligned(const KpArrayArgument *array, const KpArrayCursor *at)
+{
+    uintptr_t bits = (uintptr_t)array->data;
+    for (unsigned axis = 0; axis < at->rank; axis++)
+        if (array->shape[axis] > 1)
+            bits |= (uintptr_t)array->strides[axis];
+    return !(bits & (at->element_bytes - 1)) || kp_element_count(array, at->rank) == 0;
+}

@@ -57,15 +57,6 @@ static bool is_dense(const KpArrayArgument *array, const KpArrayCursor *at)
     return !is_accessed(at) || span.end - span.begin <= INT32_MAX;
 }
 
-static bool is_aligned(const KpArrayArgument *array, const KpArrayCursor *at)
-{
-    uintptr_t bits = (uintptr_t)array->data;
-    for (unsigned axis = 0; axis < at->rank; axis++)
-        if (array->shape[axis] > 1)
-            bits |= (uintptr_t)array->strides[axis];
-    return !(bits & (at->element_bytes - 1)) || kp_element_count(array, at->rank) == 0;
-}
-
 /* Whether each thread meets, through both parameters, only the same one element. */
 static bool is_own_twin(const KpLaunch *launch, const KpArrayCursor *at, const KpArrayCursor *other)
 {
@@ -116,7 +107,7 @@ bool kp_launch_prepare(KpLaunch *launch, const int64_t *extents, unsigned rank, 
     bool dense = true;
     for (KpArrayCursor at = {0}; kp_next_array(launch, &at);) {
         KpArrayArgument *array = kp_array_in(launch->arguments, &at);
-        if (at.use->atomic && !is_aligned(array, &at))
+        if (at.use->atomic && !kp_is_aligned(array, &at))
             return kp_error_set(error, KP_ERROR_VALUE, NULL,
                                 "the kernel updates `%s` atomically, so its elements must be "
                                 "aligned to %u bytes; pass an aligned copy",

@@ -1,5 +1,5 @@
 /* A launch on CUDA, in two steps: prepare, which names the variant to compile, and enqueue. Both
- * are thread-safe, and neither calls the host. */
+ * are thread-safe. */
 #ifndef KP_RUNTIME_CUDA_LAUNCH_H
 #define KP_RUNTIME_CUDA_LAUNCH_H
 

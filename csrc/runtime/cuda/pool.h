@@ -11,7 +11,7 @@ bool kp_cuda_pool_set_enabled(KpCudaDevice *device, bool enabled, KpError *error
 
 typedef struct KpCudaPoolUsage {
     uint64_t used_bytes, most_used_bytes;
-    uint64_t release_threshold; /* a wait hands unused memory back while the pool holds more */
+    uint64_t release_threshold; /* above it, a wait for the device hands unused memory back */
 } KpCudaPoolUsage;
 
 bool kp_cuda_pool_usage(KpCudaDevice *device, KpCudaPoolUsage *usage, KpError *error);

@@ -1,0 +1,110 @@
+#include "runtime/cuda/state.h"
+
+#include <stdlib.h>
+
+static KpCudaEvent *allocate(KpCudaDevice *device, bool has_timing, KpError *error)
+{
+    KpCudaEvent *event = malloc(sizeof *event);
+    if (event)
+        *event = (KpCudaEvent){.device = device, .references = 1, .has_timing = has_timing};
+    else
+        kp_fail_for_host_memory(error);
+    return event;
+}
+
+KpCudaEvent *kp_cuda_event_create(KpCudaDevice *device, bool has_timing, KpError *error)
+{
+    KpScope scope;
+    if (!kp_scope_enter(&scope, device, error))
+        return NULL;
+    KpCudaEvent *event = allocate(device, has_timing, error);
+    unsigned flags = has_timing ? KP_CU_EVENT_DEFAULT : KP_CU_EVENT_DISABLE_TIMING;
+    if (event && !KP_DRIVER(error, cuEventCreate, &event->handle, flags)) {
+        free(event);
+        event = NULL;
+    }
+    kp_scope_leave(&scope);
+    return event;
+}
+
+KpCudaEvent *kp_cuda_event_wrap(KpCudaDevice *device, uintptr_t handle, KpError *error)
+{
+    KpCudaEvent *event = allocate(device, true, error); /* the driver refuses if it has no timing */
+    if (!event)
+        return NULL;
+    event->handle = (KpCuEvent)handle;
+    event->is_foreign = true;
+    event->was_recorded = true;
+    return event;
+}
+
+KpCudaEvent *kp_cuda_event_retain(KpCudaEvent *event)
+{
+    event->references++;
+    return event;
+}
+
+/* The driver keeps a destroyed event for as long as queued work needs it. */
+void kp_cuda_event_release(KpCudaEvent *event)
+{
+    if (!event || --event->references)
+        return;
+    KpScope scope;
+    if (!event->is_foreign && kp_scope_enter(&scope, event->device, NULL)) {
+        kp_driver.cuEventDestroy(event->handle);
+        kp_scope_leave(&scope);
+    }
+    free(event);
+}
+
+KpCudaDevice *kp_cuda_event_device(const KpCudaEvent *event)
+{
+    return event->device;
+}
+
+uintptr_t kp_cuda_event_handle(const KpCudaEvent *event)
+{
+    return (uintptr_t)event->handle;
+}
+
+bool kp_cuda_event_was_recorded(const KpCudaEvent *event)
+{
+    return event->was_recorded;
+}
+
+bool kp_cuda_event_query(KpCudaEvent *event, bool *is_complete, KpError *error)
+{
+    KpScope scope;
+    if (!kp_scope_enter(&scope, event->device, error))
+        return false;
+    KpCuResult result = kp_driver.cuEventQuery(event->handle);
+    kp_scope_leave(&scope);
+    return kp_check_query("cuEventQuery", result, is_complete, error);
+}
+
+static const char *why_not_timed(const KpCudaEvent *start, const KpCudaEvent *end)
+{
+    if (!start->has_timing || !end->has_timing)
+        return "be made with enable_timing=True";
+    if (!start->was_recorded || !end->was_recorded)
+        return "have been recorded";
+    return start->device == end->device ? NULL : "be on one device";
+}
+
+bool kp_cuda_event_elapsed(KpCudaEvent *start, KpCudaEvent *end, float *milliseconds,
+                           KpError *error)
+{
+    const char *need = why_not_timed(start, end);
+    if (!need) {
+        KpScope scope;
+        if (!kp_scope_enter(&scope, start->device, error))
+            return false;
+        KpCuResult result = kp_driver.cuEventElapsedTime(milliseconds, start->handle, end->handle);
+        kp_scope_leave(&scope);
+        if (result != KP_CUDA_ERROR_NOT_READY)
+            return kp_driver_check("cuEventElapsedTime", result, error);
+        need = "be complete; synchronize them first";
+    }
+    return kp_error_set(error, KP_ERROR_RUNTIME, NULL,
+                        "to measure the time between two events, both must %s", need);
+}

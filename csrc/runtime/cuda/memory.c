@@ -1,0 +1,335 @@
+/* A pooled block is freed in stream order. The driver cannot do that for the other kinds, so when
+ * one of those is released while in use, it waits in a queue for an event on each of its users. */
+#include "runtime/cuda/memory.h"
+
+#include "runtime/cuda/state.h"
+
+#include <stdlib.h>
+
+typedef enum Kind { EMPTY, POOLED, PLAIN, PINNED, FOREIGN } Kind;
+
+typedef struct User {
+    KpCudaStream *stream;
+    KpCudaEvent *end; /* of its work, once the block is in the queue; NULL if it was idle */
+} User;
+
+struct KpCudaMemory {
+    Kind kind;
+    KpCudaDevice *device; /* for pinned memory, the one in whose context it was made */
+    char *address;
+    _Atomic unsigned references;
+    _Atomic(KpCudaStream *) last_user, writer;
+    _Atomic(KpCudaStream *) follower; /* one that has waited since the last write */
+    pthread_mutex_t lock;             /* for changing those three and the users */
+    User *users;                      /* of a pooled block, the first is where it was allocated */
+    size_t user_count;
+    KpCudaEvent *allocated; /* of a pooled block */
+    void (*release)(void *owner);
+    void *owner;
+    KpCudaMemory *next; /* in the queue */
+};
+
+static pthread_mutex_t queue_lock = PTHREAD_MUTEX_INITIALIZER;
+static KpCudaMemory *queue, **queue_end = &queue;
+
+static KpCudaMemory *create(KpCudaDevice *device, KpError *error)
+{
+    KpCudaMemory *memory = calloc(1, sizeof *memory);
+    if (!memory) {
+        kp_fail_for_host_memory(error);
+        return NULL;
+    }
+    memory->device = device;
+    memory->references = 1;
+    pthread_mutex_init(&memory->lock, NULL);
+    return memory;
+}
+
+/* Frees our record of the block, and not the block. */
+static void discard(KpCudaMemory *memory)
+{
+    for (size_t i = 0; i < memory->user_count; i++)
+        kp_cuda_event_release(memory->users[i].end);
+    kp_cuda_event_release(memory->allocated);
+    pthread_mutex_destroy(&memory->lock);
+    free(memory->users);
+    free(memory);
+}
+
+static bool add_user(KpCudaMemory *memory, KpCudaStream *stream, KpError *error)
+{
+    for (size_t i = 0; i < memory->user_count; i++)
+        if (memory->users[i].stream == stream)
+            return true;
+    if (memory->allocated && !kp_cuda_stream_wait_event(stream, memory->allocated, error))
+        return false;
+    User *users = realloc(memory->users, (memory->user_count + 1) * sizeof *users);
+    if (!users)
+        return kp_fail_for_host_memory(error);
+    memory->users = users;
+    users[memory->user_count++] = (User){.stream = stream};
+    return true;
+}
+
+/* From the pool, if there is one. In the device's context. */
+static KpCuResult take(KpCuAddress *address, size_t size, KpCuPool pool, const KpCudaStream *stream)
+{
+    return pool ? kp_driver.cuMemAllocFromPoolAsync(address, size, pool, stream->handle)
+                : kp_driver.cuMemAlloc(address, size);
+}
+
+/* Lets the frees that are queued happen. In the device's context. */
+static void reclaim(const KpCudaDevice *device)
+{
+    kp_driver.cuCtxSynchronize();
+    kp_memory_reap(true);
+    if (device->state->pool)
+        kp_driver.cuMemPoolTrimTo(device->state->pool, 0);
+}
+
+static bool run_out(const KpCudaDevice *device, size_t size, KpError *error)
+{
+    size_t free_bytes = 0, total;
+    kp_driver.cuMemGetInfo(&free_bytes, &total);
+    return kp_error_set(error, KP_ERROR_MEMORY, NULL,
+                        "cuda:%d is out of memory: %zu bytes were asked for, and %zu of its %zu "
+                        "are free",
+                        device->ordinal, size, free_bytes, device->total_bytes);
+}
+
+static bool allocate_on_device(KpCudaMemory *memory, KpCudaStream *stream, size_t size,
+                               KpError *error)
+{
+    KpCudaDevice *device = stream->device;
+    KpCuPool pool = NULL;
+    if (device->state->pool_is_enabled &&
+        (!(pool = kp_pool_of(device, error)) || !add_user(memory, stream, error)))
+        return false;
+    KpCuAddress address;
+    KpCuResult result = take(&address, size, pool, stream);
+    if (result == KP_CUDA_ERROR_OUT_OF_MEMORY && size <= device->total_bytes) {
+        reclaim(device);
+        result = take(&address, size, pool, stream);
+    }
+    if (result == KP_CUDA_ERROR_OUT_OF_MEMORY ||
+        (result == KP_CUDA_ERROR_INVALID_VALUE && size > device->total_bytes))
+        return run_out(device, size, error);
+    if (!kp_driver_check(pool ? "cuMemAllocFromPoolAsync" : "cuMemAlloc", result, error))
+        return false;
+    memory->address = (char *)(uintptr_t)address;
+    memory->kind = pool ? POOLED : PLAIN;
+    /* Recorded now, or another stream would have to wait for all that this one is given later. */
+    return !pool || (memory->allocated = kp_stream_mark(stream, error));
+}
+
+static bool allocate_on_host(KpCudaMemory *memory, size_t size, KpError *error)
+{
+    void *address;
+    KpCuResult result = kp_driver.cuMemHostAlloc(&address, size, KP_CU_MEMHOSTALLOC_PORTABLE);
+    if (result == KP_CUDA_ERROR_OUT_OF_MEMORY)
+        return kp_error_set(error, KP_ERROR_MEMORY, NULL,
+                            "out of memory: the host cannot pin %zu more bytes", size);
+    if (!kp_driver_check("cuMemHostAlloc", result, error))
+        return false;
+    memory->address = address;
+    memory->kind = PINNED;
+    return true;
+}
+
+/* `stream` is NULL for pinned memory. */
+static KpCudaMemory *allocate(KpCudaDevice *device, KpCudaStream *stream, size_t size,
+                              KpError *error)
+{
+    KpScope scope;
+    kp_memory_reap(false);
+    if (!kp_scope_enter(&scope, device, error))
+        return NULL;
+    KpCudaMemory *memory = create(device, error);
+    bool allocated = memory && (!size || (stream ? allocate_on_device(memory, stream, size, error)
+                                                 : allocate_on_host(memory, size, error)));
+    kp_scope_leave(&scope);
+    if (allocated)
+        return memory;
+    kp_cuda_memory_release(memory);
+    return NULL;
+}
+
+KpCudaMemory *kp_cuda_allocate(KpCudaStream *stream, size_t size_bytes, KpError *error)
+{
+    return allocate(stream->device, stream, size_bytes, error);
+}
+
+KpCudaMemory *kp_cuda_allocate_pinned(size_t size_bytes, KpError *error)
+{
+    KpCudaDevice *device = kp_any_device(error);
+    return device ? allocate(device, NULL, size_bytes, error) : NULL;
+}
+
+KpCudaMemory *kp_cuda_memory_wrap(KpCudaDevice *device, void *address, void (*release)(void *owner),
+                                  void *owner, KpError *error)
+{
+    KpCudaMemory *memory = create(device, error);
+    if (!memory)
+        return NULL;
+    memory->kind = release ? FOREIGN : EMPTY;
+    memory->address = address;
+    memory->release = release;
+    memory->owner = owner;
+    return memory;
+}
+
+KpCudaMemory *kp_cuda_memory_retain(KpCudaMemory *memory)
+{
+    memory->references++;
+    return memory;
+}
+
+char *kp_cuda_memory_address(const KpCudaMemory *memory)
+{
+    return memory->address;
+}
+
+static bool must_follow(const KpCudaMemory *memory, const KpCudaStream *stream, unsigned flags)
+{
+    const KpCudaStream *writer = memory->writer;
+    return flags & KP_CUDA_FOLLOWS_WRITER && writer && writer != stream &&
+           memory->follower != stream;
+}
+
+static bool note_use(KpCudaMemory *memory, KpCudaStream *stream, unsigned flags, KpError *error)
+{
+    if (!add_user(memory, stream, error))
+        return false;
+    memory->last_user = stream;
+    if (must_follow(memory, stream, flags)) {
+        if (!kp_cuda_stream_wait_stream(stream, memory->writer, error))
+            return false;
+        memory->follower = stream;
+    }
+    if (flags & KP_CUDA_WRITES) {
+        memory->writer = stream;
+        memory->follower = NULL;
+    }
+    return true;
+}
+
+bool kp_cuda_memory_use(KpCudaMemory *memory, KpCudaStream *stream, unsigned flags, KpError *error)
+{
+    if (memory->last_user == stream && !must_follow(memory, stream, flags) &&
+        (!(flags & KP_CUDA_WRITES) || (memory->writer == stream && !memory->follower)))
+        return true;
+    if (!kp_driver_is_ours(error))
+        return false;
+    pthread_mutex_lock(&memory->lock);
+    bool noted = note_use(memory, stream, flags, error);
+    pthread_mutex_unlock(&memory->lock);
+    return noted;
+}
+
+/* Failures from here on have nobody to go to, and are usual at exit, when the driver may have shut
+ * down. They leak the block, which is safer than freeing it early. */
+
+static void free_pooled(const KpCudaMemory *memory)
+{
+    KpCudaStream *stream = memory->users[0].stream;
+    if (memory->user_count > 1) {
+        if (!(stream = kp_standing_stream(memory->device, KP_STREAM_FREEING, NULL)))
+            return;
+        for (size_t i = 0; i < memory->user_count; i++)
+            if (!kp_cuda_stream_wait_stream(stream, memory->users[i].stream, NULL))
+                return;
+    }
+    KpScope scope;
+    if (kp_stream_enter(&scope, stream, NULL)) {
+        kp_driver.cuMemFreeAsync((uintptr_t)memory->address, stream->handle);
+        kp_stream_leave(&scope, stream);
+    }
+}
+
+static void free_unused(KpCudaMemory *memory)
+{
+    KpScope scope;
+    if (memory->kind == FOREIGN) {
+        memory->release(memory->owner);
+    } else if (kp_scope_enter(&scope, memory->device, NULL)) {
+        if (memory->kind == PINNED)
+            kp_driver.cuMemFreeHost(memory->address);
+        else
+            kp_driver.cuMemFree((uintptr_t)memory->address);
+        kp_scope_leave(&scope);
+    }
+    discard(memory);
+}
+
+static void retire(KpCudaMemory *memory)
+{
+    bool is_in_use = false;
+    for (size_t i = 0; i < memory->user_count; i++) {
+        User *user = &memory->users[i];
+        bool is_idle;
+        if (!kp_cuda_stream_query(user->stream, &is_idle, NULL) ||
+            (!is_idle && !(user->end = kp_stream_mark(user->stream, NULL)))) {
+            discard(memory);
+            return;
+        }
+        is_in_use |= !is_idle;
+    }
+    if (!is_in_use) {
+        free_unused(memory);
+        return;
+    }
+    pthread_mutex_lock(&queue_lock);
+    *queue_end = memory;
+    queue_end = &memory->next;
+    pthread_mutex_unlock(&queue_lock);
+}
+
+void kp_cuda_memory_release(KpCudaMemory *memory)
+{
+    if (!memory || --memory->references || !kp_driver_is_ours(NULL))
+        return;
+    if (memory->kind == POOLED)
+        free_pooled(memory);
+    if (memory->kind == POOLED || memory->kind == EMPTY) {
+        discard(memory);
+        return;
+    }
+    kp_memory_reap(false);
+    retire(memory);
+}
+
+static bool is_unused(const KpCudaMemory *memory)
+{
+    for (size_t i = 0; i < memory->user_count; i++) {
+        KpCudaEvent *end = memory->users[i].end;
+        bool is_complete;
+        if (end && !(kp_cuda_event_query(end, &is_complete, NULL) && is_complete))
+            return false;
+    }
+    return true;
+}
+
+void kp_memory_reap(bool is_thorough)
+{
+    if (!kp_driver_is_ours(NULL))
+        return;
+    KpCudaMemory *unused = NULL;
+    pthread_mutex_lock(&queue_lock);
+    for (KpCudaMemory **link = &queue, *memory; (memory = *link);) {
+        if (is_unused(memory)) {
+            if (!(*link = memory->next))
+                queue_end = link;
+            memory->next = unused;
+            unused = memory;
+        } else if (is_thorough) {
+            link = &memory->next;
+        } else {
+            break;
+        }
+    }
+    pthread_mutex_unlock(&queue_lock);
+    for (KpCudaMemory *memory; (memory = unused);) {
+        unused = memory->next;
+        free_unused(memory);
+    }
+}
