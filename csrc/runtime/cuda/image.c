@@ -91,6 +91,8 @@ static void list_flags(Recipe *recipe, int version)
         snprintf(recipe->register_flag, sizeof recipe->register_flag, "--maxrregcount=%u",
                  source->device->max_registers);
         add(recipe, recipe->register_flag);
+        if (version < 12040) /* which lacks the attribute, so the flag alone sets the limit */
+            add(recipe, "--define-macro=__maxnreg__(count)=");
     }
     add_optimization(recipe, version);
     for (unsigned i = 0; i < source->flag_count; i++)

@@ -1,19 +1,13 @@
 #include "runtime/cuda/strided.h"
 
+#include "base/embed.h"
 #include "runtime/chunks.h"
 #include "runtime/cuda/image.h"
 #include "runtime/cuda/state.h"
 
 #include <stdlib.h>
 
-__asm__(".pushsection .rodata\n"
-        ".globl kp_strided_copy_text\n"
-        ".hidden kp_strided_copy_text\n"
-        "kp_strided_copy_text:\n"
-        ".incbin \"csrc/native/strided_copy.cu\"\n"
-        ".byte 0\n"
-        ".popsection");
-extern const char kp_strided_copy_text[] __attribute__((visibility("hidden")));
+KP_EMBED(kp_strided_copy_text, "csrc/native/strided_copy.cu");
 
 enum { AXES = KP_MAX_RANK + 1, WIDEST_WORD = 16, BLOCK_THREADS = 256, MAX_BLOCKS = 1 << 20 };
 
