@@ -2,7 +2,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-C_FILES = $(shell find csrc pyext tests -name '*.[ch]')
+C_FILES = $(shell find csrc pyext tests -name '*.[ch]' -o -name '*.cc')
 
 .PHONY: build test demo bench lint format clean
 

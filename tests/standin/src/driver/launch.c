@@ -1,0 +1,86 @@
+#include "grid.h"
+#include "stream.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct Launch {
+    Work work;
+    CUmodule module;
+    Grid *grid;
+} Launch;
+
+static bool run_launch(Work *work, Device *device)
+{
+    (void)device;
+    Launch *launch = (Launch *)work;
+    bool has_ended = run_grid(launch->grid);
+    launch->module->queued_launches -= has_ended;
+    return has_ended;
+}
+
+static CUresult check_geometry(CUfunction function, Index grid, Index block)
+{
+    REQUIRE(grid.x - 1 < INT32_MAX && grid.y - 1 < 65535 && grid.z - 1 < 65535, INVALID_VALUE,
+            "a grid of %u x %u x %u", grid.x, grid.y, grid.z);
+    unsigned threads = block.x * block.y * block.z;
+    REQUIRE(block.x - 1 < MAX_BLOCK && block.y - 1 < MAX_BLOCK && block.z - 1 < 64 &&
+                threads <= function->bound,
+            INVALID_VALUE, "a block of %u x %u x %u, where %u threads are allowed", block.x,
+            block.y, block.z, function->bound);
+    REQUIRE(threads <= max_block_threads(function), LAUNCH_OUT_OF_RESOURCES,
+            "%u threads of %u registers", threads, function->registers);
+    return CUDA_SUCCESS;
+}
+
+static CUresult read_buffer(void **extra, size_t expected, const void **buffer)
+{
+    size_t size = 0;
+    for (; *extra != CU_LAUNCH_PARAM_END; extra += 2) {
+        if (*extra == CU_LAUNCH_PARAM_BUFFER_POINTER)
+            *buffer = extra[1];
+        else if (*extra == CU_LAUNCH_PARAM_BUFFER_SIZE)
+            size = *(size_t *)extra[1];
+        else
+            return refuse(CUDA_ERROR_INVALID_VALUE, "an unknown key in `extra`");
+    }
+    REQUIRE(*buffer && size == expected, INVALID_VALUE, "%zu bytes for parameters of %zu", size,
+            expected);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+                        unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
+                        CUstream stream, void **arguments, void **extra)
+{
+    ENTER(CONTEXT);
+    TRY(check_object(function, FUNCTION) ?: resolve_stream(&stream));
+    REQUIRE(function->object.device == current && stream->object.device == current, INVALID_HANDLE,
+            "the function or the stream is not the current context's");
+    Index grid = {grid_x, grid_y, grid_z}, block = {block_x, block_y, block_z};
+    TRY(check_geometry(function, grid, block));
+    REQUIRE(shared_bytes <= 48 * 1024, INVALID_VALUE, "%u bytes of shared memory", shared_bytes);
+
+    unsigned size = function->parameter_bytes;
+    const void *buffer = NULL;
+    REQUIRE(!size || !arguments != !extra, INVALID_VALUE, "parameters must come in one form");
+    if (extra)
+        TRY(read_buffer(extra, size, &buffer));
+    if (!function->host &&
+        !(function->host = build_for_host(function->module->hash, function->name)))
+        return CUDA_ERROR_NOT_SUPPORTED;
+    REQUIRE(function->host->pack(NULL, NULL) == size, INVALID_VALUE,
+            "the host's compiler and NVIDIA's lay the parameters out differently");
+    char *parameters = malloc(size);
+    if (buffer)
+        memcpy(parameters, buffer, size);
+    else
+        function->host->pack(parameters, arguments);
+
+    Launch *launch = new_work(sizeof *launch, run_launch);
+    launch->module = function->module;
+    launch->grid = new_grid(function, grid, block, parameters);
+    function->module->queued_launches++;
+    enqueue(stream, launch);
+    return CUDA_SUCCESS;
+}

@@ -1,0 +1,107 @@
+/* Runs ptxas and the host's compiler. */
+#include "module.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+/* Runs a command that writes to scratch_path(), and renames that to `output`. */
+static bool make(Path output, const char *const *command, char **log)
+{
+    if (access(output.text, R_OK) == 0)
+        return true;
+    Path log_path = store_path(gettid(), "log");
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_addopen(&actions, 2, log_path.text, O_WRONLY | O_CREAT | O_TRUNC,
+                                     0600);
+    /* In a group of its own, so that a test's Ctrl-C does not reach it. */
+    posix_spawnattr_t attributes;
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
+    pid_t child;
+    int status = -1;
+    if (posix_spawnp(&child, command[0], &actions, &attributes, (char **)command, environ) == 0)
+        TEMP_FAILURE_RETRY(waitpid(child, &status, 0));
+    posix_spawn_file_actions_destroy(&actions);
+    posix_spawnattr_destroy(&attributes);
+    if (status == 0)
+        return rename(scratch_path().text, output.text) == 0;
+    *log = read_file(log_path) ?: strdup("the tool did not start");
+    return false;
+}
+
+char *assemble(const char *ptx, uint64_t hash, char **log)
+{
+    Path input = store_path(hash, "ptx"), output = store_path(hash, "cubin");
+    Path scratch = scratch_path();
+    char *text = strdup(ptx), suffix[2] = "", target[32];
+    /* NVRTC's PTX may claim a false version, to go with the wrapper's. */
+    if (access(store_path(hash, "cu").text, R_OK) == 0)
+        memcpy(strstr(text, ".version ") + strlen(".version "), "9.0", 3);
+    write_file(input, text, strlen(text));
+    free(text);
+    int architecture = 0;
+    sscanf(strstr(ptx, ".target "), ".target sm_%d%1[af]", &architecture, suffix);
+    snprintf(target, sizeof target, "-arch=sm_%d%s", architecture < 75 ? 75 : architecture, suffix);
+    const char *command[] = {getenv("STANDIN_PTXAS"), target, input.text, "-o", scratch.text, NULL};
+    return make(output, command, log) ? read_file(output) : NULL;
+}
+
+const HostKernel *build_for_host(uint64_t hash, const char *entry)
+{
+    char suffix[256], macro[256], *log;
+    snprintf(suffix, sizeof suffix, "%s.so", entry);
+    snprintf(macro, sizeof macro, "-DSTANDIN_ENTRY=%s", entry);
+    Path source = store_path(hash, "cu"), output = store_path(hash, suffix);
+    if (access(source.text, R_OK)) {
+        refuse(0, "the image is not from the wrapper of NVRTC, so there is no source to run");
+        return NULL;
+    }
+    Path scratch = scratch_path(), wrapper, quoted;
+    snprintf(wrapper.text, sizeof wrapper.text, "%s/kernel/kernel.cc", getenv("STANDIN_SOURCES"));
+    snprintf(quoted.text, sizeof quoted.text, "-DSTANDIN_SOURCE=\"%.1000s\"", source.text);
+    /* The sanitizers only plant calls, which kernel/checks.h answers; their libraries stay out. */
+    const char *command[] = {
+        getenv("CXX") ?: "g++",
+        "-std=c++17",
+        "-Og",
+        "-w",
+        "-pipe",
+        "-shared",
+        "-fPIC",
+        "-nostdlib",
+        "-fvisibility=hidden",
+        "-ffp-contract=off",
+        "-fno-strict-aliasing",
+        "-fno-builtin",
+        "-fsigned-char",
+        "-fno-exceptions",
+        "-fno-asynchronous-unwind-tables",
+        "-fsanitize=thread,signed-integer-overflow,shift,integer-divide-by-zero",
+        "--param=tsan-instrument-func-entry-exit=0",
+        macro,
+        quoted.text,
+        wrapper.text,
+        "-o",
+        scratch.text,
+        NULL};
+    if (!make(output, command, &log)) {
+        refuse(0, "the host cannot compile %s", source.text);
+        fputs(log, stderr);
+        free(log);
+        return NULL;
+    }
+    /* Linking against libm takes longer than compiling. */
+    dlopen("libm.so.6", RTLD_NOW | RTLD_GLOBAL);
+    void *library = dlopen(output.text, RTLD_NOW);
+    if (!library)
+        refuse(0, "%s", dlerror());
+    return library ? dlsym(library, "standin_kernel") : NULL;
+}
