@@ -22,6 +22,17 @@ static bool load_module(KpCudaFunction *function, KpBytes image, KpError *error)
                         *log ? "\n" : "", log);
 }
 
+static void destroy(KpCudaFunction *function)
+{
+    KpScope scope;
+    if (function->module && kp_scope_enter(&scope, function->device, NULL)) {
+        kp_driver.cuModuleUnload(function->module);
+        kp_scope_leave(&scope);
+    }
+    kp_program_free(function->program);
+    free(function);
+}
+
 KpCudaFunction *kp_cuda_function_load(KpCudaDevice *device, KpBytes image, const char *symbol,
                                       const KpProgram *program, KpError *error)
 {
@@ -46,7 +57,7 @@ KpCudaFunction *kp_cuda_function_load(KpCudaDevice *device, KpBytes image, const
     function->max_block_threads = (unsigned)limit;
     if (loaded)
         return function;
-    kp_cuda_function_release(function);
+    destroy(function);
     return NULL;
 }
 
@@ -58,13 +69,6 @@ KpCudaFunction *kp_cuda_function_retain(KpCudaFunction *function)
 
 void kp_cuda_function_release(KpCudaFunction *function)
 {
-    if (!function || --function->references)
-        return;
-    KpScope scope;
-    if (function->module && kp_scope_enter(&scope, function->device, NULL)) {
-        kp_driver.cuModuleUnload(function->module);
-        kp_scope_leave(&scope);
-    }
-    kp_program_free(function->program);
-    free(function);
+    if (function && --function->references == 0)
+        destroy(function);
 }
