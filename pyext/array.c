@@ -1,5 +1,7 @@
 /* The attributes and methods of kernpkg.array. */
 #include "array_create.h"
+#include "cuda_interface.h"
+#include "device.h"
 #include "errors.h"
 #include "scalar.h"
 #include "signature.h"
@@ -35,21 +37,14 @@ static void array_dealloc(PyObject *self)
     Py_DECREF(class);
 }
 
-static PyObject *axes_tuple(const int64_t axes[KP_MAX_RANK], KpType type)
-{
-    static const char *const formats[KP_MAX_RANK] = {"(L)", "(LL)", "(LLL)", "(LLLL)"};
-    return Py_BuildValue(formats[kp_rank_of(type) - 1], (long long)axes[0], (long long)axes[1],
-                         (long long)axes[2], (long long)axes[3]);
-}
-
 static PyObject *array_shape(PyObject *self, void *Py_UNUSED(closure))
 {
-    return axes_tuple(view_of(self)->shape, view_of(self)->type);
+    return kp_axes_tuple(view_of(self)->shape, view_of(self)->type);
 }
 
 static PyObject *array_strides(PyObject *self, void *Py_UNUSED(closure))
 {
-    return axes_tuple(view_of(self)->strides, view_of(self)->type);
+    return kp_axes_tuple(view_of(self)->strides, view_of(self)->type);
 }
 
 static PyObject *array_ndim(PyObject *self, void *Py_UNUSED(closure))
@@ -77,6 +72,19 @@ static PyObject *array_is_contiguous(PyObject *self, void *Py_UNUSED(closure))
     return PyBool_FromLong(kp_view_is_contiguous(view_of(self)));
 }
 
+static PyObject *array_pinned(PyObject *self, void *Py_UNUSED(closure))
+{
+    return PyBool_FromLong(kp_view_is_pinned(view_of(self)));
+}
+
+static PyObject *array_cuda_interface(PyObject *self, void *Py_UNUSED(closure))
+{
+    if (view_of(self)->device)
+        return kp_describe_cuda_view(kp_state_of(self), view_of(self));
+    PyErr_SetString(PyExc_AttributeError, "an array on the CPU has no __cuda_array_interface__");
+    return NULL;
+}
+
 static PyObject *array_false(PyObject *Py_UNUSED(self), void *Py_UNUSED(closure))
 {
     Py_RETURN_FALSE;
@@ -90,6 +98,8 @@ static Py_ssize_t array_length(PyObject *self)
 /* Based on the owner, so that going to NumPy and back in a loop builds no chain of objects. */
 PyObject *kp_array_to_numpy(KpArray *array)
 {
+    if (array->view.device)
+        return kp_download(kp_state_of((PyObject *)array), &array->view);
     return kp_view_to_numpy(&array->view, array->owner ? array->owner : (PyObject *)array);
 }
 
@@ -120,6 +130,12 @@ static PyObject *array_str(PyObject *self)
 static int array_get_buffer(PyObject *self, Py_buffer *buffer, int flags)
 {
     buffer->obj = NULL;
+    if (view_of(self)->device) {
+        PyErr_Format(PyExc_BufferError,
+                     "the host cannot address an array on %S; copy it with .numpy() or .to('cpu')",
+                     ((KpArray *)self)->device);
+        return -1;
+    }
     PyObject *ndarray = array_numpy(self, NULL);
     int status = ndarray ? PyObject_GetBuffer(ndarray, buffer, flags) : -1;
     Py_XDECREF(ndarray);
@@ -129,6 +145,10 @@ static int array_get_buffer(PyObject *self, Py_buffer *buffer, int flags)
 static PyObject *array_array(PyObject *self, PyObject *arguments, PyObject *keywords)
 {
     PyObject *ndarray = NULL, *method = NULL, *result = NULL;
+    if (view_of(self)->device && keywords && PyDict_GetItemString(keywords, "copy") == Py_False)
+        return kp_raise(kp_state_of(self), KP_EXCEPTION_VALUE,
+                        "NumPy cannot have an array on %S without a copy",
+                        ((KpArray *)self)->device);
     if ((ndarray = array_numpy(self, NULL)) &&
         (method = PyObject_GetAttrString(ndarray, "__array__")))
         result = PyObject_Call(method, arguments, keywords);
@@ -172,14 +192,28 @@ static PyObject *array_assign(PyObject *self, PyObject *const *arguments, Py_ssi
 {
     static const KpSignature signature = {"assign", 1, {KP_NAME_src}};
     KpState *state = kp_state_of(self);
-    PyObject *data, *no_keeper, *ndarray = NULL;
+    PyObject *data, *keeper = NULL;
     KpView source;
     bool ok = kp_bind(state, &signature, arguments, count, keywords, &data) &&
-              (ndarray = kp_data_to_numpy(state, data, kp_scalar_of(view_of(self)->type))) &&
-              kp_view_from_python(state, ndarray, "the data", &source, &no_keeper) &&
-              kp_copy_elements(state, view_of(self), &source, (KpCopyRange){0});
-    Py_XDECREF(ndarray);
-    return ok ? Py_NewRef(Py_None) : NULL;
+              (keeper = kp_view_data(state, data, kp_scalar_of(view_of(self)->type), &source)) &&
+              kp_copy_elements(state, view_of(self), &source, (KpCopyRange){0}, NULL);
+    Py_XDECREF(keeper);
+    return kp_none_if(ok);
+}
+
+static PyObject *array_to(PyObject *self, PyObject *const *arguments, Py_ssize_t count,
+                          PyObject *keywords)
+{
+    static const KpSignature signature = {"to", 1, {KP_NAME_device, KP_NAME_requires_grad}};
+    KpState *state = kp_state_of(self);
+    PyObject *values[2], *device;
+    if (!kp_bind(state, &signature, arguments, count, keywords, values) ||
+        !kp_refuse_gradients(state, values[1], NULL) ||
+        !(device = kp_find_device(state, values[0])))
+        return NULL;
+    if (device == ((KpArray *)self)->device)
+        return Py_NewRef(self);
+    return (PyObject *)kp_array_clone(state, view_of(self), (KpPlacement){.device = device});
 }
 
 static PyObject *array_class_getitem(PyObject *class, PyObject *subscript)
@@ -191,7 +225,8 @@ static PyObject *array_subscript(PyObject *self, PyObject *Py_UNUSED(subscript))
 {
     return kp_raise(kp_state_of(self), KP_EXCEPTION_UNSUPPORTED,
                     "an array cannot be indexed outside a kernel yet; index its .numpy(), which "
-                    "shares the memory");
+                    "%s",
+                    view_of(self)->device ? "is a copy" : "shares the memory");
 }
 
 static int array_set_subscript(PyObject *self, PyObject *subscript, PyObject *Py_UNUSED(value))
@@ -202,7 +237,11 @@ static int array_set_subscript(PyObject *self, PyObject *subscript, PyObject *Py
 
 static PyMethodDef methods[] = {
     {"numpy", array_numpy, METH_NOARGS,
-     "numpy($self)\n--\n\nA NumPy array over the same memory, which it keeps alive."},
+     "numpy($self)\n--\n\nA NumPy array over the same memory, which it keeps alive.\n\n"
+     "For a CUDA array it is a copy, made once all work on the device has finished."},
+    {"to", KP_METHOD(array_to), METH_FASTCALL | METH_KEYWORDS,
+     "to($self, device, requires_grad=None)\n--\n\n"
+     "This array if it is on `device`, and otherwise a contiguous copy there."},
     {"list", array_list, METH_NOARGS,
      "list($self)\n--\n\nThe elements as one flat list, in row-major order."},
     {"fill_", KP_METHOD(array_fill), METH_FASTCALL | METH_KEYWORDS,
@@ -227,7 +266,9 @@ static PyGetSetDef attributes[] = {
     {"is_contiguous", array_is_contiguous,
      .doc = "Whether the elements lie in row-major order with no gaps."},
     {"requires_grad", array_false, .doc = "False: there are no gradients yet."},
-    {"pinned", array_false, .doc = "False: memory is only ever pinned for a GPU."},
+    {"pinned", array_pinned, .doc = "Whether it is host memory that a GPU can copy by itself."},
+    {"__cuda_array_interface__", array_cuda_interface,
+     .doc = "How other libraries share a CUDA array. An array on the CPU lacks it."},
     {0},
 };
 

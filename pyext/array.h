@@ -10,14 +10,14 @@ typedef struct KpArray {
     KpView view;
     int64_t capacity; /* in bytes */
     PyObject *device;
-    PyObject *owner; /* keeps the memory alive; NULL when the user vouches for a `ptr` */
+    PyObject *owner; /* keeps the memory and view.memory alive; may be NULL */
     PyObject *weak_references;
 } KpArray;
 
 bool kp_init_array(PyObject *module, KpState *state);
 bool kp_init_array_functions(PyObject *module, KpState *state);
 
-/* An ndarray over the same memory, which it keeps alive. */
+/* An ndarray over the same memory, which it keeps alive. For a CUDA array, a copy. */
 PyObject *kp_array_to_numpy(KpArray *array);
 
 static inline bool kp_is_array(KpState *state, PyObject *object)

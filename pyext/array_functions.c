@@ -51,16 +51,17 @@ static PyObject *make(const Maker *maker, PyObject *module, PyObject *const *arg
     PyObject *like = bound(maker, values, KP_NAME_src),
              *value = bound(maker, values, KP_NAME_value);
     PyObject *dtype = bound(maker, values, KP_NAME_dtype);
-    PyObject *device = kp_read_placement(state, bound(maker, values, KP_NAME_device),
-                                         bound(maker, values, KP_NAME_requires_grad),
-                                         bound(maker, values, KP_NAME_retain_grad));
-    if (!device)
+    if (!kp_refuse_gradients(state, bound(maker, values, KP_NAME_requires_grad),
+                             bound(maker, values, KP_NAME_retain_grad)))
         return NULL;
 
+    KpPlacement placement = {0};
     KpView source = {0}, layout;
     if (like) {
-        if (!view_argument(state, like, "`src`", &source, &keeper))
+        if (!view_argument(state, like, "`src`", &source, &keeper) ||
+            !(placement.device = kp_device_object(state, source.device)))
             goto done;
+        placement.pinned = kp_view_is_pinned(&source);
         layout = kp_compact_layout(&source);
     } else {
         KpType element = maker->contents == VALUE ? natural_type(state, value) : KP_F32;
@@ -75,10 +76,12 @@ static PyObject *make(const Maker *maker, PyObject *module, PyObject *const *arg
     if (value && !kp_scalar_from_python(state, value, element, "the fill value", &fill))
         goto done;
     bool zeroed = fill.u == 0 && maker->contents != UNSET && maker->contents != SOURCE;
-    if (!(array = kp_array_allocate(state, layout, zeroed, device)))
+    if (!kp_read_placement(state, bound(maker, values, KP_NAME_device),
+                           bound(maker, values, KP_NAME_pinned), &placement) ||
+        !(array = kp_array_allocate(state, layout, zeroed, placement)))
         goto done;
     if (maker->contents == SOURCE
-            ? !kp_copy_elements(state, &array->view, &source, (KpCopyRange){0})
+            ? !kp_copy_elements(state, &array->view, &source, (KpCopyRange){0}, NULL)
             : fill.u != 0 && !kp_fill(state, &array->view, fill))
         Py_CLEAR(array);
 done:
@@ -114,8 +117,7 @@ static PyObject *array_copy(PyObject *module, PyObject *const *arguments, Py_ssi
                                            KP_NAME_src_offset, KP_NAME_count, KP_NAME_stream}};
     KpState *state = PyModule_GetState(module);
     PyObject *values[COUNT], *destination_keeper = NULL, *source_keeper = NULL;
-    if (!kp_bind(state, &signature, arguments, count, keywords, values) ||
-        !kp_check_stream(state, values[STREAM]))
+    if (!kp_bind(state, &signature, arguments, count, keywords, values))
         return NULL;
 
     KpCopyRange range = {0};
@@ -126,7 +128,7 @@ static PyObject *array_copy(PyObject *module, PyObject *const *arguments, Py_ssi
         kp_read_integer(state, values[ELEMENTS], "`count`", &range.count) &&
         view_argument(state, values[DEST], "`dest`", &destination, &destination_keeper) &&
         view_argument(state, values[SRC], "`src`", &source, &source_keeper) &&
-        kp_copy_elements(state, &destination, &source, range);
+        kp_copy_elements(state, &destination, &source, range, values[STREAM]);
     Py_XDECREF(source_keeper);
     Py_XDECREF(destination_keeper);
     return ok ? Py_NewRef(Py_None) : NULL;
@@ -142,12 +144,11 @@ static PyObject *array_from_numpy(PyObject *module, PyObject *const *arguments, 
                                            KP_NAME_device, KP_NAME_requires_grad,
                                            KP_NAME_retain_grad}};
     KpState *state = PyModule_GetState(module);
-    PyObject *values[COUNT], *device;
+    PyObject *values[COUNT];
     KpType element = KP_VOID;
     if (!kp_bind(state, &signature, arguments, count, keywords, values) ||
         (kp_given(values[DTYPE]) && !kp_read_dtype(state, values[DTYPE], &element)) ||
-        !(device =
-              kp_read_placement(state, values[DEVICE], values[REQUIRES_GRAD], values[RETAIN_GRAD])))
+        !kp_refuse_gradients(state, values[REQUIRES_GRAD], values[RETAIN_GRAD]))
         return NULL;
     if (element == KP_VOID && PyArray_Check(values[ARR]) &&
         PyArray_NDIM((PyArrayObject *)values[ARR]) > 1)
@@ -155,7 +156,8 @@ static PyObject *array_from_numpy(PyObject *module, PyObject *const *arguments, 
             state, KP_EXCEPTION_UNSUPPORTED,
             "with no dtype, from_numpy() takes the last axes for vectors or matrices, "
             "which are not supported yet; pass dtype=arr.dtype for an array of scalars");
-    return (PyObject *)kp_array_from_data(state, values[ARR], element, values[SHAPE], true, device);
+    return (PyObject *)kp_array_from_data(state, values[ARR], element, values[SHAPE], true,
+                                          values[DEVICE], NULL);
 }
 
 #define FUNCTION(name, parameters, doc)                                \
@@ -179,9 +181,12 @@ static PyMethodDef functions[] = {
     FUNCTION(full_like, "src, value, " LIKE,
              "A new array of `value` with the shape and dtype of `src`."),
     FUNCTION(clone, "src, " LIKE, "A new, contiguous array with the contents of `src`."),
-    FUNCTION(copy, "dest, src, dest_offset=0, src_offset=0, count=0, stream=None",
-             "Copy elements between arrays or buffers of one dtype, which may overlap.\n\n"
-             "Offsets count elements in row-major order. A `count` of 0 takes the rest of `src`."),
+    FUNCTION(
+        copy, "dest, src, dest_offset=0, src_offset=0, count=0, stream=None",
+        "Copy elements between arrays or buffers of one dtype, which may overlap.\n\n"
+        "Offsets count elements in row-major order. A `count` of 0 takes the rest of `src`.\n\n"
+        "With CUDA memory the copy is queued on `stream`, or else on the current stream of\n"
+        "`dest`, or else of `src`. One to the host is waited for, unless `dest` is pinned."),
     FUNCTION(from_numpy,
              "arr, dtype=None, shape=None, device=None, requires_grad=False, retain_grad=False",
              "A new array with a copy of `arr`. To share its memory, use array(arr, copy=False)."),

@@ -1,52 +1,43 @@
+/* The attributes and methods of kernpkg.Device. */
 #include "device.h"
 
 #include "errors.h"
+#include "settings.h"
 #include "signature.h"
+#include "stream.h"
+#include "unlocked.h"
 
-#include <string.h>
+#include "runtime/cuda/pool.h"
+#include "runtime/cuda/target.h"
+
+#include <stdio.h>
 #include <structmember.h>
-
-typedef struct Device {
-    PyObject ob_base;
-    PyObject *alias; /* a str, so never part of a cycle */
-    char is_cpu, is_cuda;
-} Device;
+#include <unistd.h>
 
 static PyObject *alias_of(PyObject *device)
 {
-    return ((Device *)device)->alias;
+    return ((KpDevice *)device)->alias;
 }
 
-PyObject *kp_find_device(KpState *state, PyObject *name)
+static int device_traverse(KpDevice *self, visitproc visit, void *arg)
 {
-    if (!kp_given(name) || name == state->cpu || name == alias_of(state->cpu))
-        return state->cpu;
-    if (!PyUnicode_Check(name))
-        return kp_raise(state, KP_EXCEPTION_DEVICE,
-                        "a device is a Device or a name such as 'cpu', not %s",
-                        kp_type_name_of(name).text);
-    if (PyUnicode_Compare(name, alias_of(state->cpu)) == 0)
-        return state->cpu;
-    const char *text = PyUnicode_AsUTF8AndSize(name, NULL);
-    if (text && (!strcmp(text, "cuda") || !strncmp(text, "cuda:", strlen("cuda:"))))
-        return kp_raise(
-            state, KP_EXCEPTION_DEVICE,
-            "the device %R is not available: kernpkg has no CUDA back end yet; use 'cpu'", name);
-    return kp_raise(state, KP_EXCEPTION_DEVICE, "unknown device %R; the only device is 'cpu'",
-                    name);
+    Py_VISIT(Py_TYPE((PyObject *)self));
+    Py_VISIT(self->stream);
+    return 0;
 }
 
-bool kp_check_stream(KpState *state, PyObject *stream)
+static int device_clear(KpDevice *self)
 {
-    return !kp_given(stream) ||
-           kp_raise(state, KP_EXCEPTION_ARGUMENT, "the CPU has no streams; leave `stream` out");
+    Py_CLEAR(self->stream);
+    return 0;
 }
 
 static void device_dealloc(PyObject *self)
 {
     PyTypeObject *class = Py_TYPE(self);
     PyObject_GC_UnTrack(self);
-    Py_CLEAR(((Device *)self)->alias);
+    device_clear((KpDevice *)self);
+    Py_CLEAR(((KpDevice *)self)->alias);
     PyObject_GC_Del(self);
     Py_DECREF(class);
 }
@@ -71,149 +62,247 @@ static PyObject *device_compare(PyObject *self, PyObject *other, int operation)
 {
     if (!PyUnicode_Check(other) || (operation != Py_EQ && operation != Py_NE))
         Py_RETURN_NOTIMPLEMENTED;
-    return PyObject_RichCompare(alias_of(self), other, operation);
+    KpState *state = kp_state_of(self);
+    PyObject *named = kp_cuda_of(self) && PyUnicode_CompareWithASCIIString(other, "cuda") == 0
+                          ? kp_current_cuda_device(state)
+                          : PyDict_GetItemWithError(state->devices, other);
+    return PyErr_Occurred() ? NULL : PyBool_FromLong((named == self) == (operation == Py_EQ));
 }
 
-static PyMemberDef device_members[] = {
-    {"alias", T_OBJECT_EX, offsetof(Device, alias), READONLY, "The name that selects the device."},
-    {"is_cpu", T_BOOL, offsetof(Device, is_cpu), READONLY, "Whether this is the CPU."},
-    {"is_cuda", T_BOOL, offsetof(Device, is_cuda), READONLY, "Whether this is a CUDA GPU."},
+static PyObject *host_bytes(int pages)
+{
+    return PyLong_FromLongLong((long long)sysconf(pages) * sysconf(_SC_PAGESIZE));
+}
+
+static PyObject *spell_uuid(const KpCuUuid *uuid)
+{
+    char text[48] = "GPU-", *end = text + 4;
+    for (size_t index = 0; index < sizeof uuid->bytes; index++) {
+        bool starts_group = index >= 4 && index <= 10 && index % 2 == 0;
+        end += snprintf(end, 4, "%s%02x", starts_group ? "-" : "", uuid->bytes[index]);
+    }
+    return PyUnicode_FromString(text);
+}
+
+static PyObject *spell_bus(const KpCudaDevice *cuda)
+{
+    char text[32];
+    snprintf(text, sizeof text, "%08X:%02X:%02X", (unsigned)cuda->pci_domain,
+             (unsigned)cuda->pci_bus, (unsigned)cuda->pci_device);
+    return PyUnicode_FromString(text);
+}
+
+#define FACT(name, on_cuda, on_cpu)                                          \
+    static PyObject *device_##name(PyObject *self, void *Py_UNUSED(closure)) \
+    {                                                                        \
+        const KpCudaDevice *cuda = kp_cuda_of(self);                         \
+        return cuda ? (on_cuda) : (on_cpu);                                  \
+    }
+FACT(is_cpu, Py_NewRef(Py_False), Py_NewRef(Py_True))
+FACT(is_cuda, Py_NewRef(Py_True), Py_NewRef(Py_False))
+FACT(ordinal, PyLong_FromLong(cuda->ordinal), PyLong_FromLong(-1))
+FACT(name, PyUnicode_FromFormat("%s", cuda->name), PyUnicode_FromString("CPU"))
+FACT(arch, PyLong_FromUnsignedLong(cuda->architecture), PyLong_FromLong(0))
+FACT(sm_count, PyLong_FromLong(cuda->multiprocessor_count), PyLong_FromLong(0))
+FACT(uuid, spell_uuid(&cuda->uuid), Py_NewRef(Py_None))
+FACT(pci_bus_id, spell_bus(cuda), Py_NewRef(Py_None))
+FACT(total_memory, PyLong_FromSize_t(cuda->total_bytes), host_bytes(_SC_PHYS_PAGES))
+FACT(is_mempool_supported, PyBool_FromLong(cuda->supports_pools), Py_NewRef(Py_False))
+FACT(is_mempool_enabled, PyBool_FromLong(kp_cuda_pool_is_enabled(cuda)), Py_NewRef(Py_False))
+FACT(has_context, PyBool_FromLong(kp_cuda_has_context(cuda)), Py_NewRef(Py_False))
+
+static PyObject *device_free_memory(PyObject *self, void *Py_UNUSED(closure))
+{
+    if (!kp_cuda_of(self))
+        return host_bytes(_SC_AVPHYS_PAGES);
+    KpState *state = kp_state_of(self);
+    KpUnlocked call;
+    size_t bytes = 0;
+    kp_unlock(&call);
+    bool done = kp_cuda_free_bytes(kp_cuda_of(self), &bytes, &call.error);
+    return kp_relock(state, &call, done) ? PyLong_FromSize_t(bytes) : NULL;
+}
+
+static PyObject *device_context(PyObject *self, void *Py_UNUSED(closure))
+{
+    if (!kp_cuda_of(self))
+        Py_RETURN_NONE;
+    KpState *state = kp_state_of(self);
+    KpUnlocked call;
+    kp_unlock(&call);
+    KpCuContext context = kp_cuda_context(kp_cuda_of(self), &call.error);
+    return kp_relock(state, &call, context) ? PyLong_FromVoidPtr(context) : NULL;
+}
+
+static PyObject *device_stream(PyObject *self, void *Py_UNUSED(closure))
+{
+    return (PyObject *)kp_current_stream(kp_state_of(self), self);
+}
+
+static int device_assign_stream(PyObject *self, PyObject *stream, void *Py_UNUSED(closure))
+{
+    return kp_set_current_stream(kp_state_of(self), self, stream ? stream : Py_None, true) ? 0 : -1;
+}
+
+static PyObject *device_set_stream(PyObject *self, PyObject *const *arguments, Py_ssize_t count,
+                                   PyObject *keywords)
+{
+    static const KpSignature signature = {"set_stream", 1, {KP_NAME_stream, KP_NAME_sync}};
+    KpState *state = kp_state_of(self);
+    PyObject *values[2];
+    bool sync = true;
+    return kp_none_if(kp_bind(state, &signature, arguments, count, keywords, values) &&
+                      kp_read_flag(values[1], &sync) &&
+                      kp_set_current_stream(state, self, values[0], sync));
+}
+
+static bool read_format(KpState *state, PyObject *name, KpCudaFormat *format)
+{
+    if (!kp_given(name))
+        *format = KP_CUDA_ANY_FORMAT;
+    else if (PyUnicode_Check(name) && PyUnicode_CompareWithASCIIString(name, "ptx") == 0)
+        *format = KP_CUDA_PTX;
+    else if (PyUnicode_Check(name) && PyUnicode_CompareWithASCIIString(name, "cubin") == 0)
+        *format = KP_CUDA_CUBIN;
+    else
+        return kp_raise(state, KP_EXCEPTION_VALUE,
+                        "the preferred output is \"ptx\", \"cubin\" or None, not %R", name);
+    return true;
+}
+
+/* On the CPU, only checks the arguments. */
+static bool choose_target(const KpSignature *signature, PyObject *self, PyObject *const *arguments,
+                          Py_ssize_t count, PyObject *keywords, KpCudaTarget *target)
+{
+    KpState *state = kp_state_of(self);
+    PyObject *name;
+    KpCudaFormat preferred = KP_CUDA_ANY_FORMAT;
+    const KpSettings *settings;
+    if (!kp_bind(state, signature, arguments, count, keywords, &name) ||
+        !read_format(state, name, &preferred) || !(settings = kp_global_settings(state)))
+        return false;
+    if (!kp_cuda_of(self))
+        return true;
+    KpCudaPreference preference = {(KpCudaFormat)settings->cuda.output,
+                                   settings->cuda.ptx_architecture, settings->cuda.suffix,
+                                   settings->cuda.code.uses_llvm};
+    if (preferred != KP_CUDA_ANY_FORMAT)
+        preference.format = preferred;
+    KpUnlocked call;
+    kp_unlock(&call);
+    bool done =
+        kp_cuda_choose_target(kp_cuda_of(self)->architecture, &preference, target, &call.error);
+    return kp_relock(state, &call, done);
+}
+
+static PyObject *device_output_format(PyObject *self, PyObject *const *arguments, Py_ssize_t count,
+                                      PyObject *keywords)
+{
+    static const KpSignature signature = {
+        "get_cuda_output_format", 0, {KP_NAME_preferred_cuda_output}};
+    KpCudaTarget target = {0};
+    if (!choose_target(&signature, self, arguments, count, keywords, &target))
+        return NULL;
+    return kp_cuda_of(self) ? PyUnicode_FromString(target.format == KP_CUDA_PTX ? "ptx" : "cubin")
+                            : Py_NewRef(Py_None);
+}
+
+static PyObject *device_compile_arch(PyObject *self, PyObject *const *arguments, Py_ssize_t count,
+                                     PyObject *keywords)
+{
+    static const KpSignature signature = {
+        "get_cuda_compile_arch", 0, {KP_NAME_preferred_cuda_output}};
+    KpCudaTarget target = {0};
+    if (!choose_target(&signature, self, arguments, count, keywords, &target))
+        return NULL;
+    return kp_cuda_of(self) ? PyLong_FromUnsignedLong(target.architecture) : Py_NewRef(Py_None);
+}
+
+static PyMethodDef methods[] = {
+    {"set_stream", KP_METHOD(device_set_stream), METH_FASTCALL | METH_KEYWORDS,
+     "set_stream($self, stream, sync=True)\n--\n\n"
+     "Make `stream` current. With `sync`, it first waits for the one that it replaces."},
+    {"get_cuda_output_format", KP_METHOD(device_output_format), METH_FASTCALL | METH_KEYWORDS,
+     "get_cuda_output_format($self, preferred_cuda_output=None)\n--\n\n"
+     "Whether code for this device is built as \"ptx\" or \"cubin\"; None for the CPU.\n\n"
+     "A preference stands for a module's `cuda_output`, and comes before the global one."},
+    {"get_cuda_compile_arch", KP_METHOD(device_compile_arch), METH_FASTCALL | METH_KEYWORDS,
+     "get_cuda_compile_arch($self, preferred_cuda_output=None)\n--\n\n"
+     "The architecture that code for this device is built for, such as 75; None for the CPU."},
     {0},
 };
 
-static PyType_Slot device_slots[] = {
+static PyGetSetDef attributes[] = {
+    {"is_cpu", device_is_cpu, .doc = "Whether this is the CPU."},
+    {"is_cuda", device_is_cuda, .doc = "Whether this is a CUDA GPU."},
+    {"ordinal", device_ordinal, .doc = "The N of 'cuda:N'; -1 for the CPU."},
+    {"name", device_name, .doc = "The product's name, or \"CPU\"."},
+    {"arch", device_arch, .doc = "The compute capability, such as 86; 0 for the CPU."},
+    {"sm_count", device_sm_count, .doc = "The number of multiprocessors; 0 for the CPU."},
+    {"uuid", device_uuid, .doc = "The GPU's identifier, as nvidia-smi shows it, or None."},
+    {"pci_bus_id", device_pci_bus_id, .doc = "The GPU's domain, bus and slot, or None."},
+    {"total_memory", device_total_memory, .doc = "The size of its memory, in bytes."},
+    {"free_memory", device_free_memory, .doc = "The bytes that no process or pool holds."},
+    {"is_mempool_supported", device_is_mempool_supported,
+     .doc = "Whether it can allocate in the order of a stream."},
+    {"is_mempool_enabled", device_is_mempool_enabled,
+     .doc = "Whether new arrays come from its stream-ordered pool."},
+    {"context", device_context, .doc = "The handle of its primary context; None for the CPU."},
+    {"has_context", device_has_context, .doc = "Whether kernpkg has needed that context yet."},
+    {"stream", device_stream, device_assign_stream,
+     .doc = "The Stream that takes its work when no other is named."},
+    {0},
+};
+
+static PyMemberDef members[] = {
+    {"alias", T_OBJECT_EX, offsetof(KpDevice, alias), READONLY,
+     "The name that selects the device."},
+    {0},
+};
+
+static PyType_Slot slots[] = {
     {Py_tp_doc, "A place where arrays live and kernels run. get_device() returns one."},
-    {Py_tp_traverse, kp_traverse_type},
+    {Py_tp_traverse, device_traverse},
+    {Py_tp_clear, device_clear},
     {Py_tp_dealloc, device_dealloc},
     {Py_tp_str, device_str},
     {Py_tp_repr, device_repr},
     {Py_tp_hash, device_hash},
     {Py_tp_richcompare, device_compare},
-    {Py_tp_members, device_members},
+    {Py_tp_methods, methods},
+    {Py_tp_getset, attributes},
+    {Py_tp_members, members},
     {0},
 };
 
-static PyType_Spec device_spec = {
+static PyType_Spec spec = {
     .name = "kernpkg.Device",
-    .basicsize = sizeof(Device),
+    .basicsize = sizeof(KpDevice),
     .flags = Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_IMMUTABLETYPE | Py_TPFLAGS_DISALLOW_INSTANTIATION,
-    .slots = device_slots,
+    .slots = slots,
 };
 
-/* With one device there is no current one to save and restore: the scope only checks the name. */
-
-static PyObject *scope_new(PyTypeObject *class, PyObject *arguments, PyObject *keywords)
+PyObject *kp_add_device(KpState *state, PyObject *alias, KpCudaDevice *cuda)
 {
-    static const KpSignature signature = {"ScopedDevice", 1, {KP_NAME_device}};
-    KpState *state = PyType_GetModuleState(class);
-    PyObject *name;
-    if (!kp_bind_tuple(state, &signature, arguments, keywords, &name) ||
-        !kp_find_device(state, name))
+    KpDevice *device = alias ? (KpDevice *)PyType_GenericAlloc(state->device_type, 0) : NULL;
+    if (!device) {
+        Py_XDECREF(alias);
         return NULL;
-    return PyType_GenericAlloc(class, 0);
+    }
+    PyUnicode_InternInPlace(&alias);
+    device->alias = alias;
+    device->cuda = cuda;
+    /* Another thread may have found the same device meanwhile, and there must be only one. */
+    PyObject *entered = PyDict_GetItem(state->devices, alias);
+    if (!entered && PyDict_SetItem(state->devices, alias, (PyObject *)device) == 0)
+        entered = (PyObject *)device;
+    Py_DECREF(device);
+    return entered;
 }
-
-static PyObject *scope_enter(PyObject *self, PyObject *Py_UNUSED(ignored))
-{
-    return Py_NewRef(kp_state_of(self)->cpu);
-}
-
-static PyObject *do_nothing(PyObject *Py_UNUSED(self), PyObject *Py_UNUSED(ignored))
-{
-    Py_RETURN_NONE;
-}
-
-static PyMethodDef scope_methods[] = {
-    {"__enter__", scope_enter, METH_NOARGS, NULL},
-    {"__exit__", do_nothing, METH_VARARGS, NULL},
-    {0},
-};
-
-static PyType_Slot scope_slots[] = {
-    {Py_tp_doc, "ScopedDevice(device)\n--\n\nMake `device` the default within a `with` block."},
-    {Py_tp_new, scope_new},
-    {Py_tp_methods, scope_methods},
-    {0},
-};
-
-static PyType_Spec scope_spec = {
-    .name = "kernpkg.ScopedDevice",
-    .flags = Py_TPFLAGS_IMMUTABLETYPE,
-    .slots = scope_slots,
-};
-
-/* For the functions whose one parameter names a device. Borrowed. */
-static PyObject *bind_device(const KpSignature *signature, PyObject *module,
-                             PyObject *const *arguments, Py_ssize_t count, PyObject *keywords)
-{
-    KpState *state = PyModule_GetState(module);
-    PyObject *name;
-    if (!kp_bind(state, signature, arguments, count, keywords, &name))
-        return NULL;
-    return kp_find_device(state, name);
-}
-
-static PyObject *get_device(PyObject *module, PyObject *const *arguments, Py_ssize_t count,
-                            PyObject *keywords)
-{
-    static const KpSignature signature = {"get_device", 0, {KP_NAME_ident}};
-    return Py_XNewRef(bind_device(&signature, module, arguments, count, keywords));
-}
-
-static PyObject *set_device(PyObject *module, PyObject *const *arguments, Py_ssize_t count,
-                            PyObject *keywords)
-{
-    static const KpSignature signature = {"set_device", 1, {KP_NAME_ident}};
-    return bind_device(&signature, module, arguments, count, keywords) ? Py_NewRef(Py_None) : NULL;
-}
-
-static PyObject *synchronize_device(PyObject *module, PyObject *const *arguments, Py_ssize_t count,
-                                    PyObject *keywords)
-{
-    static const KpSignature signature = {"synchronize_device", 0, {KP_NAME_device}};
-    return bind_device(&signature, module, arguments, count, keywords) ? Py_NewRef(Py_None) : NULL;
-}
-
-static PyObject *get_devices(PyObject *module, PyObject *Py_UNUSED(ignored))
-{
-    return Py_BuildValue("[O]", ((KpState *)PyModule_GetState(module))->cpu);
-}
-
-static PyObject *is_cpu_available(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
-{
-    Py_RETURN_TRUE;
-}
-
-static PyObject *is_cuda_available(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
-{
-    Py_RETURN_FALSE;
-}
-
-static PyMethodDef functions[] = {
-    {"get_device", KP_METHOD(get_device), METH_FASTCALL | METH_KEYWORDS,
-     "get_device(ident=None)\n--\n\nThe Device of that name, or the default one."},
-    {"set_device", KP_METHOD(set_device), METH_FASTCALL | METH_KEYWORDS,
-     "set_device(ident)\n--\n\nChoose the default device."},
-    {"get_devices", get_devices, METH_NOARGS, "get_devices()\n--\n\nA list of every device."},
-    {"is_cpu_available", is_cpu_available, METH_NOARGS,
-     "is_cpu_available()\n--\n\nWhether kernels can run on the CPU, which they always can."},
-    {"is_cuda_available", is_cuda_available, METH_NOARGS,
-     "is_cuda_available()\n--\n\nWhether kernels can run on a CUDA GPU, which they cannot yet."},
-    {"synchronize", do_nothing, METH_NOARGS,
-     "synchronize()\n--\n\nWait for every device. A CPU launch has finished when it returns."},
-    {"synchronize_device", KP_METHOD(synchronize_device), METH_FASTCALL | METH_KEYWORDS,
-     "synchronize_device(device=None)\n--\n\nWait for one device."},
-    {0},
-};
 
 bool kp_init_devices(PyObject *module, KpState *state)
 {
-    if (!(state->device_type = kp_add_type(module, &device_spec, NULL)) ||
-        !(state->scoped_device_type = kp_add_type(module, &scope_spec, NULL)) ||
-        !(state->cpu = PyType_GenericAlloc(state->device_type, 0)))
-        return false;
-    Device *cpu = (Device *)state->cpu;
-    cpu->is_cpu = true;
-    cpu->alias = PyUnicode_InternFromString("cpu");
-    return cpu->alias && PyModule_AddFunctions(module, functions) == 0;
+    return (state->device_type = kp_add_type(module, &spec, NULL)) &&
+           (state->devices = PyDict_New()) &&
+           (state->cpu = Py_XNewRef(kp_add_device(state, PyUnicode_FromString("cpu"), NULL)));
 }

@@ -8,6 +8,7 @@
 #include "decorated.h"
 #include "device.h"
 #include "errors.h"
+#include "event.h"
 #include "function.h"
 #include "kernel.h"
 #include "kernel_module.h"
@@ -15,6 +16,7 @@
 #include "probe.h"
 #include "scalar.h"
 #include "settings.h"
+#include "stream.h"
 #include "types.h"
 
 #include <stddef.h>
@@ -67,22 +69,27 @@ static bool init_names(PyObject *module, KpState *state)
 
 /* A part may use those above it. */
 static bool (*const parts[])(PyObject *module, KpState *state) = {
-    init_names,              /* interned keywords */
-    kp_init_errors,          /* Error and its subclasses */
-    kp_init_settings,        /* the hook that kernpkg.config calls */
-    kp_init_scalars,         /* float32 and its kin */
-    kp_init_types,           /* array annotations */
-    kp_init_devices,         /* Device, get_device, synchronize */
-    kp_init_array,           /* array */
-    kp_init_array_functions, /* zeros, copy, from_numpy */
-    kp_init_builtins,        /* sin, tid and the rest of the table */
-    kp_init_modules,         /* Module, set_module_options */
-    kp_init_decoration,      /* what the next two share */
-    kp_init_functions,       /* Function, func */
-    kp_init_kernels,         /* Kernel, kernel */
-    kp_init_commands,        /* Launch */
-    kp_init_launch,          /* launch */
-    kp_init_probes,          /* for our tests */
+    init_names,               /* interned keywords */
+    kp_init_errors,           /* Error and its subclasses */
+    kp_init_settings,         /* the hook that kernpkg.config calls */
+    kp_init_scalars,          /* float32 and its kin */
+    kp_init_types,            /* array annotations */
+    kp_init_devices,          /* Device */
+    kp_init_device_functions, /* get_device, synchronize */
+    kp_init_pools,            /* set_mempool_enabled, set_peer_access_enabled */
+    kp_init_events,           /* Event */
+    kp_init_streams,          /* Stream */
+    kp_init_scopes,           /* ScopedDevice, ScopedStream */
+    kp_init_array,            /* array */
+    kp_init_array_functions,  /* zeros, copy, from_numpy */
+    kp_init_builtins,         /* sin, tid and the rest of the table */
+    kp_init_modules,          /* Module, set_module_options */
+    kp_init_decoration,       /* what the next two share */
+    kp_init_functions,        /* Function, func */
+    kp_init_kernels,          /* Kernel, kernel */
+    kp_init_commands,         /* Launch */
+    kp_init_launch,           /* launch */
+    kp_init_probes,           /* for our tests */
 };
 
 static int execute(PyObject *module)

@@ -11,6 +11,10 @@
 PyObject *kp_place_launch(KpState *state, PyObject *device, PyObject *stream, const KpType *types,
                           PyObject *const *arguments, uint32_t count);
 
+/* The device that holds an array of any kind, borrowed. What cannot be viewed counts as the CPU's.
+ */
+PyObject *kp_locate_array(KpState *state, PyObject *argument);
+
 /* A new reference to the stream for work on a CUDA device: the `stream` argument, which must be on
  * that device, or else the device's current one. */
 KpCudaStream *kp_take_stream(KpState *state, PyObject *device, PyObject *stream);
@@ -21,7 +25,13 @@ bool kp_use_view(KpState *state, const KpView *view, KpCudaStream *stream, bool 
 /* Call it after the launch. With `verify_cuda` it waits, and raises the launch's fault. */
 bool kp_verify_stream(KpState *state, KpCudaStream *stream);
 
-/* Waits without the GIL. Kernels' prints, warnings and faults come out. */
+/* The part of kp_use_view that waits for another library. With no `stream`, or one on another
+ * device, the current stream of the view's device waits. */
+bool kp_await_producer(KpState *state, const KpView *view, KpCudaStream *stream);
+
+/* These wait without the GIL. Kernels' prints, warnings and faults come out. */
 bool kp_synchronize_stream(KpState *state, KpCudaStream *stream);
+/* Takes NULL, for the CPU. */
+bool kp_synchronize_device(KpState *state, KpCudaDevice *device);
 
 #endif

@@ -24,6 +24,13 @@ bool kp_bind(KpState *state, const KpSignature *signature, PyObject *const *argu
 bool kp_bind_tuple(KpState *state, const KpSignature *signature, PyObject *arguments,
                    PyObject *keywords, PyObject **values);
 
+/* PyMethodDef rows, for a function that calls kp_bind and for one with no parameters. */
+/* clang-format off */
+#define KP_FUNCTION(name, parameters, doc) \
+    {#name, KP_METHOD(name), METH_FASTCALL | METH_KEYWORDS, #name "(" parameters ")\n--\n\n" doc}
+#define KP_PLAIN_FUNCTION(name, doc) {#name, name, METH_NOARGS, #name "()\n--\n\n" doc}
+/* clang-format on */
+
 /* Whether a bound value is neither left out nor None. */
 static inline bool kp_given(PyObject *value)
 {

@@ -41,8 +41,11 @@ typedef struct KpState {
     PyObject *names[KP_NAME_COUNT];
     PyObject *exceptions[KP_EXCEPTION_COUNT];
     PyTypeObject *scalar_base, *scalar_types[KP_SCALAR_END];
-    PyTypeObject *annotation_type, *array_type, *device_type, *scoped_device_type;
+    PyTypeObject *annotation_type, *array_type, *device_type, *stream_type, *event_type;
     PyObject *cpu;
+    PyObject *devices;        /* a dict by name of the CPU and the CUDA devices found so far */
+    PyObject *chosen_device;  /* by set_device or a scope; NULL if neither has */
+    PyObject *default_device; /* NULL until it is needed, since choosing starts the driver */
     PyTypeObject *builtin_type, *function_type, *kernel_type, *module_type, *command_type;
     PyTypeObject *python_function_type;
     PyObject *builtin_aliases; /* a dict from Python's `abs`, `math.sin` and so on to ours */
@@ -54,6 +57,7 @@ typedef struct KpState {
 
     uint64_t config_epoch; /* never 0; moves whenever an option is set */
     int log_level;         /* what `log_level`, `verbose` and `quiet` come to */
+    bool has_located_toolkit;
     uint64_t unique_count; /* of the modules made by module="unique" */
 
     struct KpSettings *settings; /* read them through kp_global_settings */
@@ -80,6 +84,12 @@ static inline bool kp_succeeded(PyObject *result)
     bool ok = result != NULL;
     Py_XDECREF(result);
     return ok;
+}
+
+/* The result of a function that is called for its effect. */
+static inline PyObject *kp_none_if(bool done)
+{
+    return done ? Py_NewRef(Py_None) : NULL;
 }
 
 /* For PyMethodDef rows, whose functions have several signatures. */

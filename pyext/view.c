@@ -1,6 +1,7 @@
 #include "view.h"
 
 #include "array.h"
+#include "cuda_interface.h"
 #include "errors.h"
 #include "numpy_api.h"
 #include "types.h"
@@ -57,6 +58,9 @@ bool kp_view_from_python(KpState *state, PyObject *object, const char *what, KpV
         *view = (KpView){.writable = true};
         return true;
     }
+    /* Before buffers: CuPy's and JAX's device arrays have that protocol too, and fail in it. */
+    if (!kp_view_cuda_interface(state, object, what, view, keeper) || *keeper)
+        return *keeper != NULL;
     if (!PyObject_CheckBuffer(object))
         return kp_raise(state, KP_EXCEPTION_ARGUMENT,
                         "%s must be an array, a NumPy array or another buffer, not %s", what,
@@ -111,4 +115,38 @@ bool kp_view_reach(const KpView *view, KpReach *reach)
             return false;
     }
     return !__builtin_sub_overflow(reach->high, reach->low, &reach->size_bytes);
+}
+
+bool kp_views_may_overlap(const KpView *a, const KpView *b)
+{
+    KpReach of_a, of_b;
+    if (a->device != b->device)
+        return false;
+    if (!kp_view_reach(a, &of_a) || !kp_view_reach(b, &of_b))
+        return true;
+    intptr_t distance = (intptr_t)b->data - (intptr_t)a->data;
+    return distance < of_a.high - of_b.low && distance > of_a.low - of_b.high;
+}
+
+bool kp_view_run(const KpView *view, int64_t offset, int64_t count, KpView *run)
+{
+    bool contiguous = kp_view_is_contiguous(view);
+    int64_t stride = contiguous ? kp_scalar_bytes(view->type) : view->strides[0];
+    if (!contiguous && kp_rank_of(view->type) > 1)
+        return false;
+    *run = (KpView){.data = view->data + offset * stride,
+                    .shape = {count},
+                    .strides = {stride},
+                    .type = kp_array_of(kp_scalar_of(view->type), 1),
+                    .writable = view->writable,
+                    .device = view->device,
+                    .memory = view->memory};
+    return true;
+}
+
+PyObject *kp_axes_tuple(const int64_t axes[KP_MAX_RANK], KpType type)
+{
+    static const char *const formats[KP_MAX_RANK] = {"(L)", "(LL)", "(LLL)", "(LLLL)"};
+    return Py_BuildValue(formats[kp_rank_of(type) - 1], (long long)axes[0], (long long)axes[1],
+                         (long long)axes[2], (long long)axes[3]);
 }

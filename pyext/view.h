@@ -39,5 +39,15 @@ typedef struct KpReach {
 bool kp_view_reach(const KpView *view, KpReach *reach);
 int64_t kp_view_size(const KpView *view);
 bool kp_view_is_contiguous(const KpView *view);
+static inline bool kp_view_is_pinned(const KpView *view)
+{
+    return view->memory && !view->device;
+}
+bool kp_views_may_overlap(const KpView *a, const KpView *b);
+/* A range of elements in row-major order, as a 1-D view. False when their spacing is uneven. */
+bool kp_view_run(const KpView *view, int64_t offset, int64_t count, KpView *run);
+
+/* A view's shape or strides. */
+PyObject *kp_axes_tuple(const int64_t axes[KP_MAX_RANK], KpType type);
 
 #endif

@@ -339,6 +339,11 @@ def settle(*names: str) -> None:
     _settled.update(names)
 
 
+def site_directories() -> list[bytes]:
+    """Where pip may have put NVIDIA's libraries. Never the working directory."""
+    return [os.fsencode(path) for path in sys.path if isinstance(path, str) and os.path.isabs(path)]
+
+
 def _cache_directory(chosen: str | None) -> str | None:
     if chosen is not None:
         return os.path.expanduser(chosen)

@@ -2,6 +2,7 @@
 
 import array
 import ctypes
+import functools
 import gc
 import inspect
 import io
@@ -37,6 +38,7 @@ def test_attributes():
 
 
 @pytest.mark.parametrize("name", NAMES)
+@pytest.mark.usefixtures("each_device")
 def test_makers_give_every_dtype(name):
     dtype = getattr(kp, name)
     blank = kp.empty((2, 3), dtype)
@@ -60,12 +62,14 @@ def test_makers_give_every_dtype(name):
         (np.float64(0.1), kp.float64),
     ],
 )
+@pytest.mark.usefixtures("each_device")
 def test_full_takes_its_dtype_from_the_value(value, dtype):
     a = kp.full(2, value)
     assert a.dtype is dtype
     assert_array_equal(a.numpy(), [value, value])
 
 
+@pytest.mark.usefixtures("each_device")
 def test_full_keeps_the_sign_of_zero():
     assert np.signbit(kp.full(2, -0.0).numpy()).all()
 
@@ -78,6 +82,7 @@ def test_shape_spellings(shape):
 
 
 @pytest.mark.parametrize("shape", [0, (0, 3), (2, 0, 3)])
+@pytest.mark.usefixtures("each_device")
 def test_empty_arrays(shape):
     a = kp.ones(shape)
     a.fill_(2.0)
@@ -106,6 +111,7 @@ def test_bad_shapes(shape, error, message):
     assert isinstance(caught.value, kp.Error)
 
 
+@pytest.mark.usefixtures("each_device")
 def test_memory_is_aligned_to_64_bytes():
     arrays = [
         make(size, dtype=kp.uint8) for size in (1, 7, 999, 1 << 22) for make in (kp.zeros, kp.empty)
@@ -154,6 +160,7 @@ def test_strides_can_be_chosen():
         ([], float, np.empty(0, np.float32)),
     ],
 )
+@pytest.mark.usefixtures("each_device")
 def test_from_data(data, dtype, expected):
     assert_array_equal(kp.array(data, dtype=dtype).numpy(), expected, strict=True)
 
@@ -173,7 +180,7 @@ def test_from_data(data, dtype, expected):
         ({"dtype": int, "ptr": 0, "shape": 1}, "null"),
         ({"dtype": int, "ptr": 8, "shape": 3, "capacity": 8}, "span 12 bytes"),
         ({"data": [1], "requires_grad": True}, "not supported yet"),
-        ({"data": [1], "device": "cuda"}, "not available"),
+        ({"data": [1], "device": "cuda:99"}, "cannot use the device"),
         ({"data": [1], "dtpye": int}, "no parameter `dtpye`"),
     ],
 )
@@ -194,10 +201,11 @@ def test_calls_are_checked_like_python_calls():
 
 
 @pytest.mark.parametrize("layout", LAYOUTS.values(), ids=LAYOUTS)
-def test_copies_are_contiguous_and_separate(layout):
+def test_copies_are_contiguous_and_separate(layout, device):
     source = layout(BASE)
-    for a in kp.array(source), kp.clone(source), kp.from_numpy(source, dtype=float):
-        assert a.is_contiguous
+    for make in kp.array, kp.clone, functools.partial(kp.from_numpy, dtype=float):
+        a = make(source, device=device)
+        assert a.is_contiguous and a.device == device
         assert not np.shares_memory(a, source)
         assert_array_equal(a.numpy(), source, strict=True)
 

@@ -3,12 +3,22 @@ import pytest
 import kernpkg as kp
 
 
-def test_the_cpu_is_the_only_device():
+def test_the_cpu_comes_first():
     cpu = kp.get_device()
-    assert kp.get_devices() == [cpu]
+    assert kp.get_devices()[0] is cpu and kp.is_cpu_available()
     assert kp.get_device("".join("cpu")) is kp.get_device(cpu) is cpu
-    assert (cpu.alias, cpu.is_cpu, cpu.is_cuda) == ("cpu", True, False)
-    assert kp.is_cpu_available() and not kp.is_cuda_available()
+    assert (cpu.alias, cpu.is_cpu, cpu.is_cuda, cpu.ordinal) == ("cpu", True, False, -1)
+    assert 0 < cpu.free_memory <= cpu.total_memory
+
+
+def test_the_cpu_answers_questions_about_cuda():
+    cpu = kp.get_device("cpu")
+    assert cpu.get_cuda_output_format("ptx") is cpu.get_cuda_compile_arch() is cpu.context is None
+    assert (cpu.arch, cpu.is_mempool_supported, kp.is_mempool_enabled(cpu)) == (0, False, False)
+    with kp.ScopedStream(None), kp.ScopedMempool(cpu, False):
+        kp.synchronize_stream(cpu)
+    with pytest.raises(kp.DeviceError, match="the CPU has no memory pool"):
+        kp.set_mempool_enabled(cpu, True)
 
 
 def test_a_device_stands_for_its_name():
@@ -28,7 +38,11 @@ def test_scope_gives_its_device_and_lets_errors_through():
 )
 @pytest.mark.parametrize(
     ("name", "message"),
-    [("cuda", "no CUDA"), ("cuda:1", "no CUDA"), ("gpu", "unknown device 'gpu'"), (0, "not int")],
+    [
+        ("cuda:99", "cannot use the device 'cuda:99'"),
+        *((name, "unknown device") for name in ("gpu", "cuda:", "cuda:-1", "cuda:0x", "cuda\0")),
+        (0, "not int"),
+    ],
 )
 def test_other_devices_are_refused(use, name, message):
     with pytest.raises(ValueError, match=message):

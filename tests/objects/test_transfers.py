@@ -23,18 +23,22 @@ def numbered():
     return np.arange(24, dtype=np.int32).reshape(4, 6)
 
 
-def share(ndarray):
-    return kp.array(ndarray, copy=False)
+def mirror(pick, base):
+    """The elements that `pick` would take from an ndarray, over the memory of the array `base`."""
+    host = numbered()
+    view = pick(host)
+    address = base.ptr + view.ctypes.data - host.ctypes.data
+    return kp.array(None, int, view.shape, view.strides, address, device=base.device)
 
 
 @pytest.mark.parametrize("pick", TWELVE)
-def test_fills_touch_only_the_elements(pick):
-    actual, expected = numbered(), numbered()
-    share(pick(actual)).fill_(-3)
+def test_fills_touch_only_the_elements(pick, device):
+    actual, expected = kp.array(numbered(), device=device), numbered()
+    mirror(pick, actual).fill_(-3)
     pick(expected)[...] = -3
-    assert_array_equal(actual, expected)
-    share(pick(actual)).zero_()
-    assert_array_equal(actual, np.maximum(expected, 0))
+    assert_array_equal(actual.numpy(), expected)
+    mirror(pick, actual).zero_()
+    assert_array_equal(actual.numpy(), np.maximum(expected, 0))
 
 
 @pytest.mark.parametrize(
@@ -55,21 +59,24 @@ def test_fill_value_must_fit(dtype, value, error, message):
 
 
 @pytest.mark.parametrize("value", [-(2**63), 2**63 - 1, 2**64 - 1])
+@pytest.mark.usefixtures("each_device")
 def test_extreme_fill_values(value):
     assert kp.full(1, value, kp.uint64 if value >= 2**63 else kp.int64).list() == [value]
 
 
-@pytest.mark.parametrize("overlapping", [False, True])
+@pytest.mark.parametrize("route", ["overlapping", "apart", "from the host", "to the host"])
 @pytest.mark.parametrize("offsets", [(0, 0, 0), (3, 1, 7), (0, 5, 0)])
-def test_copy_between_every_pair_of_layouts(offsets, overlapping):
+def test_copy_between_every_pair_of_layouts(offsets, route, device):
     dest_offset, src_offset, count = offsets
     for pick_dest, pick_src in itertools.product(TWELVE, repeat=2):
-        actual, expected = numbered(), numbered()
-        source = pick_src(actual if overlapping else -numbered())
-        elements = source.flatten()[src_offset:][: count or None]
+        expected = numbered()
+        actual = source = kp.array(expected, device="cpu" if route == "to the host" else device)
+        if route != "overlapping":
+            source = kp.array(-expected, device="cpu" if route == "from the host" else device)
+        elements = pick_src(source.numpy()).flatten()[src_offset:][: count or None]
         pick_dest(expected).flat[dest_offset : dest_offset + len(elements)] = elements
-        kp.copy(share(pick_dest(actual)), share(source), dest_offset, src_offset, count)
-        assert_array_equal(actual, expected)
+        kp.copy(mirror(pick_dest, actual), mirror(pick_src, source), *offsets)
+        assert_array_equal(actual.numpy(), expected)
 
 
 def test_copy_takes_numpy_arrays_and_buffers():
@@ -90,6 +97,7 @@ def test_copy_takes_numpy_arrays_and_buffers():
         {"count": 2**63 - 1, "src_offset": 1},
     ],
 )
+@pytest.mark.usefixtures("each_device")
 def test_copy_out_of_range_writes_nothing(arguments):
     dest = kp.zeros(3)
     with pytest.raises(RuntimeError, match="cannot copy"):
@@ -97,6 +105,7 @@ def test_copy_out_of_range_writes_nothing(arguments):
     assert dest.list() == [0, 0, 0]
 
 
+@pytest.mark.usefixtures("each_device")
 def test_copy_never_reinterprets_integers_as_floats():
     with pytest.raises(TypeError, match="int32 elements into an array of float32"):
         kp.copy(kp.zeros(1), kp.ones(1, int))
@@ -121,10 +130,11 @@ def test_what_cannot_be_viewed_is_refused_by_name(source, message):
         kp.copy(kp.zeros(1), source)
 
 
+@pytest.mark.usefixtures("each_device")
 def test_assign_converts():
     a = kp.zeros((2, 2))
     a.assign(np.array([[1, 2], [3, 4]]))
-    a.assign([9])
+    a.assign(kp.full(1, 9))
     assert a.list() == [9.0, 2.0, 3.0, 4.0]
     with pytest.raises(RuntimeError, match="the destination has 4"):
         a.assign(range(5))

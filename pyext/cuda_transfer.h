@@ -1,0 +1,14 @@
+/* Fills and copies that touch a CUDA device, once transfer.c has checked them. */
+#ifndef KP_PYEXT_CUDA_TRANSFER_H
+#define KP_PYEXT_CUDA_TRANSFER_H
+
+#include "transfer.h"
+
+/* `element` is stored as in an array. */
+bool kp_fill_on_cuda(KpState *state, const KpView *destination, const void *element,
+                     KpCudaStream *stream);
+/* The range is in bounds and not empty. A side on the host is contiguous. */
+bool kp_copy_on_cuda(KpState *state, const KpView *destination, const KpView *source,
+                     KpCopyRange range, KpCudaStream *stream);
+
+#endif
