@@ -9,7 +9,7 @@
 #include "values.h"
 
 #include "base/text.h"
-#include "lang/lang.h"
+#include "lang/facts.h"
 
 #include <string.h>
 
@@ -209,14 +209,15 @@ static const char *suggest(KpHost *callbacks, const KpDefinition *scope, const K
 }
 
 /* Adds what it reads to `answers`. */
-static KpProgram *lower_with(KpKernel *kernel, const KpOptions *options, PyObject *answers)
+static KpProgram *lower_with(KpKernel *kernel, const KpOptions *options, PyObject *answers, KpArena *arena, KpFacts *facts)
 {
     Host host = {{lookup, attribute, evaluate, suggest},
                  .state = kp_state_of((PyObject *)kernel),
                  .answers = answers};
     KpError error = {0};
-    KpProgram *program =
-        kp_lower_kernel(&host.callbacks, &kernel->decorated.definition, options, &error);
+    const KpDefinition *definition = &kernel->decorated.definition;
+    KpProgram *program = facts ? kp_lower_with_facts(&host.callbacks, definition, options, arena, facts, &error) :
+        kp_lower_kernel(&host.callbacks, definition, options, &error);
     if (!program) {
         kp_raise_error(host.state, &error);
         if (host.cause)
@@ -228,14 +229,14 @@ static KpProgram *lower_with(KpKernel *kernel, const KpOptions *options, PyObjec
     return program;
 }
 
-KpProgram *kp_lower(KpKernel *kernel, const KpOptions *options)
+KpProgram *kp_lower_stating(KpKernel *kernel, const KpOptions *options, KpArena *arena, KpFacts *facts)
 {
     /* Works on a copy, so that a failure fixes nothing. Answers are only ever added, so a change in
      * their number means that another thread got in first; its answers then stand. */
     for (;;) {
         Py_ssize_t known = PyDict_Size(kernel->answers);
         PyObject *answers = PyDict_Copy(kernel->answers);
-        KpProgram *program = answers ? lower_with(kernel, options, answers) : NULL;
+        KpProgram *program = answers ? lower_with(kernel, options, answers, arena, facts) : NULL;
         bool overtaken = program && PyDict_Size(kernel->answers) != known;
         if (program && (overtaken || PyDict_Update(kernel->answers, answers) < 0)) {
             kp_program_free(program);
@@ -245,4 +246,9 @@ KpProgram *kp_lower(KpKernel *kernel, const KpOptions *options)
         if (!overtaken)
             return program;
     }
+}
+
+KpProgram *kp_lower(KpKernel *kernel, const KpOptions *options)
+{
+    return kp_lower_stating(kernel, options, NULL, NULL);
 }

@@ -7,6 +7,10 @@
 #include <stdatomic.h>
 #include <stddef.h>
 
+/* Stored with code that is compiled ahead of time. Raise it with any change, here or in
+ * device_abi.h, that such code would not survive. */
+enum { KP_ABI_VERSION = 1 };
+
 enum { KP_MAX_PARAMETERS = 256, KP_MAX_PRINT_ARGUMENTS = 32 };
 
 /* A launch's arguments lie in one 8-byte aligned block: a KpGrid, then each parameter in order.

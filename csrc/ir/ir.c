@@ -1,6 +1,7 @@
 #include "ir/ir.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 enum {
     COMMUTES = KP_COMMUTES,
@@ -49,6 +50,51 @@ void kp_program_free(KpProgram *program)
 const KpPosition *kp_program_position(const KpProgram *program, uint32_t span)
 {
     return program && span && span < program->spans.count ? &program->spans.items[span] : NULL;
+}
+
+const KpPosition *kp_program_positions(const KpProgram *program, uint32_t *count)
+{
+    *count = program->spans.count;
+    return program->spans.items;
+}
+
+/* Neighbours often share a text, and then share its copy. */
+static const char *own_text(KpArena *arena, const char *text, const char *before, const char *copy)
+{
+    return !text ? NULL : text == before ? copy : kp_copy_text(arena, text, strlen(text));
+}
+
+static void own_positions(void *context)
+{
+    KpProgram *program = context;
+    KpArena *arena = &program->arena;
+    KpPosition *spans = program->spans.items =
+        kp_copy(arena, program->spans.items, program->spans.count * sizeof(KpPosition));
+    KpPosition before = {0}, copy = {0};
+    for (uint32_t span = 0; span < program->spans.count; span++) {
+        KpPosition at = spans[span];
+        spans[span].path = own_text(arena, at.path, before.path, copy.path);
+        spans[span].function = own_text(arena, at.function, before.function, copy.function);
+        spans[span].line_text = own_text(arena, at.line_text, before.line_text, copy.line_text);
+        spans[span].note = own_text(arena, at.note, before.note, copy.note);
+        before = at;
+        copy = spans[span];
+    }
+}
+
+KpProgram *kp_program_of_positions(const KpPosition *positions, uint32_t count, KpError *error)
+{
+    KpProgram *program = calloc(1, sizeof(KpProgram));
+    if (!program) {
+        kp_error_set(error, KP_ERROR_MEMORY, NULL, "out of memory");
+        return NULL;
+    }
+    program->spans.items = (KpPosition *)positions;
+    program->spans.count = program->spans.capacity = count;
+    if (kp_arena_run(&program->arena, error, own_positions, program))
+        return program;
+    kp_program_free(program);
+    return NULL;
 }
 
 void kp_walk(const KpFunction *function, const KpRegion *region,

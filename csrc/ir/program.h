@@ -12,5 +12,20 @@ KpProgram *kp_program_retain(const KpProgram *program);
 void kp_program_free(KpProgram *program);
 /* Where a span that generated code reports lies in the source. NULL when it lies nowhere. */
 const KpPosition *kp_program_position(const KpProgram *program, uint32_t span);
+/* All of them, by span. */
+const KpPosition *kp_program_positions(const KpProgram *program, uint32_t *count);
+/* A program for code that was compiled elsewhere: it has a copy of these positions, and cannot be
+ * compiled. NULL, with `error` filled, without memory. */
+KpProgram *kp_program_of_positions(const KpPosition *positions, uint32_t count, KpError *error);
+
+/* One thing that a program was lowered from; see lang/facts.h. */
+typedef struct KpFact {
+    const char *subject, *value;
+} KpFact;
+
+typedef struct KpFacts {
+    const KpFact *items;
+    uint32_t count;
+} KpFacts;
 
 #endif

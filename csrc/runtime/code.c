@@ -72,6 +72,27 @@ KpCode *kp_code_load(const KpSource *source, const char *cache_directory, KpCode
     return code;
 }
 
+bool kp_code_object(const KpSource *source, KpBytes *object, KpError *error)
+{
+    kp_delay_fork();
+    bool generated = kp_generate(source, LLVMObjectFile, object, &(KpCodeReport){0}, error);
+    kp_allow_fork();
+    return generated;
+}
+
+KpCode *kp_code_link(const KpCpu *cpu, KpBytes object, KpError *error)
+{
+    KpCode *code = calloc(1, sizeof *code);
+    kp_delay_fork();
+    bool linked = code ? kp_link(cpu, object, code, error)
+                       : kp_error_set(error, KP_ERROR_MEMORY, NULL, "out of memory");
+    kp_allow_fork();
+    if (linked)
+        return code;
+    free(code);
+    return NULL;
+}
+
 void kp_code_free(KpCode *code)
 {
     if (!code)

@@ -29,6 +29,10 @@ typedef struct KpCode {
  */
 KpCode *kp_code_load(const KpSource *source, const char *cache_directory, KpCodeReport *report,
                      KpError *error);
+/* The two halves of kp_code_load, for code that is stored between them. The first takes any KpCpu,
+ * and the caller frees the object. */
+bool kp_code_object(const KpSource *source, KpBytes *object, KpError *error);
+KpCode *kp_code_link(const KpCpu *cpu, KpBytes object, KpError *error);
 /* No launch may be running it. Takes NULL. */
 void kp_code_free(KpCode *code);
 

@@ -7,6 +7,7 @@
 
 #include <llvm-c/TargetMachine.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <string.h>
 
 typedef struct Known {
@@ -149,16 +150,19 @@ static KpCpu describe(const Choice *choice)
     KpCpu cpu = {.target = kp_target_with(features),
                  .triple = cpus.host.triple,
                  .name = kp_models->name,
+                 .is_native = !model,
                  .tuning = model && model->tuning ? model->tuning : kp_default_tuning(features)};
     cpu.target.find_vector_math = kp_find_vector_math;
     /* LLVM calls a CPU that is newer than itself "generic". */
     if (!model && strcmp(cpus.host.name, "generic") != 0)
         cpu.name = cpu.tuning = cpus.host.name;
 
-    KpText text = {.arena = choice->arena};
+    KpText text = {.arena = choice->arena}, named = {.arena = choice->arena};
     kp_text_put(&text, model ? "" : cpus.host.features);
     for (unsigned feature = 0; kp_features[feature].name; feature++) {
         bool wanted = features & bit(feature), had = !model && (available & bit(feature));
+        if (wanted)
+            kp_text_printf(&named, " %s", kp_features[feature].name);
         if (wanted != had)
             kp_text_printf(&text, ",%c%s", wanted ? '+' : '-', kp_features[feature].name);
         if (wanted && !(available & bit(feature)) && !cpu.missing_feature)
@@ -166,6 +170,7 @@ static KpCpu describe(const Choice *choice)
     }
     kp_text_put(&text, kp_tuning_features(features));
     cpu.features = text.chars + (text.chars[0] == ',');
+    cpu.named_features = named.chars ? named.chars + 1 : "";
     return cpu;
 }
 
@@ -211,4 +216,19 @@ const KpCpu *kp_cpu_for(const char *flags, KpError *error)
     pthread_mutex_unlock(&cpus.lock);
     kp_allow_fork();
     return cpu;
+}
+
+const KpCpu *kp_cpu_with(const char *named_features, KpError *error)
+{
+    char flags[1024] = "";
+    size_t length = 0;
+    for (const char *at = named_features; *(at += strspn(at, " ")) && length < sizeof flags;) {
+        size_t size = strcspn(at, " ");
+        length += (size_t)snprintf(flags + length, sizeof flags - length, "-m%.*s ", (int)size, at);
+        at += size;
+    }
+    if (length < sizeof flags)
+        return kp_cpu_for(flags, error);
+    kp_error_set(error, KP_ERROR_VALUE, NULL, "the list of CPU features is too long");
+    return NULL;
 }
