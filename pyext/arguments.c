@@ -1,11 +1,11 @@
 #include "arguments.h"
 
 #include "array.h"
+#include "device.h"
 #include "errors.h"
 #include "scalar.h"
 #include "signature.h"
 #include "types.h"
-#include "view.h"
 
 #include <string.h>
 
@@ -149,34 +149,64 @@ static bool refuse_array(KpState *state, const char *label, KpType wanted, KpTyp
                     kp_scalar_name(wanted), kp_scalar_name(given));
 }
 
-static bool pack_array(KpState *state, const char *label, KpType type, bool written,
-                       PyObject *argument, KpArrayArgument *slot, PyObject **keeper)
+static bool refuse_device(KpState *state, const char *label, PyObject *argument, const KpView *view,
+                          KpCudaDevice *wanted)
 {
-    KpView view;
-    if (!kp_view_from_python(state, argument, label, &view, keeper))
+    PyObject *here = kp_device_object(state, wanted);
+    PyObject *there = here ? kp_device_object(state, view->device) : NULL;
+    if (!there)
         return false;
-    if (view.type != type && view.type != KP_VOID)
-        return refuse_array(state, label, type, view.type);
-    if (written && !view.writable)
+    bool is_ours = kp_is_array(state, argument);
+    PyObject *move = PyUnicode_FromFormat(is_ours        ? ".to(\"%S\")"
+                                          : view->device ? "kernpkg.array(data).to(\"%S\")"
+                                                         : "kernpkg.array(data, device=\"%S\")",
+                                          here);
+    if (move)
+        kp_raise(state, KP_EXCEPTION_ARGUMENT,
+                 "%s was given %s%s on %S, but the launch is on %S; copy it there with %U, or "
+                 "launch with device=\"%S\"",
+                 label, is_ours ? "an array" : "an object of type ",
+                 is_ours ? "" : kp_type_name_of(argument).text, there, here, move, there);
+    Py_XDECREF(move);
+    return false;
+}
+
+/* None is on no device, and nor is another library's empty array, which has no address. */
+static bool is_nowhere(const KpView *view, PyObject *keeper)
+{
+    return view->type == KP_VOID || (keeper && !view->data);
+}
+
+/* *keeper is NULL on entry, and may be set even on failure. */
+static bool pack_array(KpState *state, const KpKernel *kernel, const KpBuild *build, uint32_t index,
+                       PyObject *argument, KpArrayArgument *slot, KpView *view, PyObject **keeper)
+{
+    const char *label = kernel->labels[index];
+    if (!kp_view_from_python(state, argument, label, view, keeper))
+        return false;
+    if (view->type != kernel->types[index] && view->type != KP_VOID)
+        return refuse_array(state, label, kernel->types[index], view->type);
+    /* Pinned memory too: nothing would order the host's use of it with the kernel's. */
+    if (view->device != build->machine.device && !is_nowhere(view, *keeper))
+        return refuse_device(state, label, argument, view, build->machine.device);
+    if (build->plan.uses[index].written && !view->writable)
         return kp_raise(state, KP_EXCEPTION_ARGUMENT,
                         "%s is written by the kernel, but was given a read-only array; pass a "
                         "writable one, such as a copy",
                         label);
-    slot->data = view.data;
-    memcpy(slot->shape, view.shape, sizeof(slot->shape));
-    memcpy(slot->strides, view.strides, sizeof(slot->strides));
+    slot->data = view->data;
+    memcpy(slot->shape, view->shape, sizeof(slot->shape));
+    memcpy(slot->strides, view->strides, sizeof(slot->strides));
     slot->relaxed = 0;
     return true;
 }
 
-/* *keeper is NULL on entry, and may be set even on failure. */
-static bool pack(KpState *state, const KpKernel *kernel, const KpPlan *plan, uint32_t index,
-                 PyObject *argument, void *slot, PyObject **keeper)
+static bool pack(KpState *state, const KpKernel *kernel, const KpBuild *build, uint32_t index,
+                 PyObject *argument, void *slot, KpView *view, PyObject **keeper)
 {
     KpType type = kernel->types[index];
     if (kp_rank_of(type))
-        return pack_array(state, kernel->labels[index], type, plan->uses[index].written, argument,
-                          slot, keeper);
+        return pack_array(state, kernel, build, index, argument, slot, view, keeper);
     KpScalar value;
     if (!kp_scalar_from_python(state, argument, type, kernel->labels[index], &value))
         return false;
@@ -184,14 +214,16 @@ static bool pack(KpState *state, const KpKernel *kernel, const KpPlan *plan, uin
     return true;
 }
 
-bool kp_pack_arguments(KpState *state, const KpKernel *kernel, const KpPlan *plan,
-                       PyObject *const *arguments, KpBlock *block)
+bool kp_pack_arguments(KpState *state, const KpKernel *kernel, const KpBuild *build,
+                       PyObject *const *arguments, KpBlock *block, KpView *views)
 {
     char *slot = block->bytes + sizeof(KpGrid);
     block->keepers.count = 0;
     for (uint32_t index = 0; index < kp_parameter_count(kernel); index++) {
+        KpView view;
         PyObject *keeper = NULL;
-        bool packed = pack(state, kernel, plan, index, arguments[index], slot, &keeper);
+        bool packed = pack(state, kernel, build, index, arguments[index], slot,
+                           views ? &views[index] : &view, &keeper);
         if (keeper)
             block->keepers.at[block->keepers.count++] = keeper;
         if (!packed)
@@ -201,12 +233,13 @@ bool kp_pack_arguments(KpState *state, const KpKernel *kernel, const KpPlan *pla
     return true;
 }
 
-bool kp_check_argument(KpState *state, const KpKernel *kernel, const KpPlan *plan, uint32_t index,
+bool kp_check_argument(KpState *state, const KpKernel *kernel, const KpBuild *build, uint32_t index,
                        PyObject *argument)
 {
     KpArrayArgument slot;
+    KpView view;
     PyObject *keeper = NULL;
-    bool packed = pack(state, kernel, plan, index, argument, &slot, &keeper);
+    bool packed = pack(state, kernel, build, index, argument, &slot, &view, &keeper);
     Py_XDECREF(keeper);
     return packed;
 }
@@ -234,11 +267,11 @@ static PyObject *describe_argument(const char *name, KpType type, const void *sl
     return text;
 }
 
-PyObject *kp_describe_launch(KpState *state, const KpKernel *kernel, const KpExtents *extents,
+PyObject *kp_describe_launch(const KpKernel *kernel, PyObject *device, const KpExtents *extents,
                              const KpBlock *block)
 {
     PyObject *line = append_shape(
-        PyUnicode_FromFormat("launch %U on %S: dim=", kernel->decorated.name, state->cpu),
+        PyUnicode_FromFormat("launch %U on %S: dim=", kernel->decorated.name, device),
         extents->along, extents->rank);
     const char *slot = block->bytes + sizeof(KpGrid);
     for (uint32_t index = 0; line && index < kp_parameter_count(kernel); index++) {

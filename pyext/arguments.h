@@ -2,7 +2,8 @@
 #ifndef KP_PYEXT_ARGUMENTS_H
 #define KP_PYEXT_ARGUMENTS_H
 
-#include "kernel.h"
+#include "build.h"
+#include "view.h"
 
 #include "ir/abi.h"
 
@@ -47,15 +48,16 @@ typedef struct KpBlock {
     _Alignas(8) char bytes[sizeof(KpGrid) + KP_MAX_PARAMETERS * sizeof(KpArrayArgument)];
 } KpBlock;
 
-/* Fills the block, but for its grid. The caller always releases its keepers. */
-bool kp_pack_arguments(KpState *state, const KpKernel *kernel, const KpPlan *plan,
-                       PyObject *const *arguments, KpBlock *block);
+/* Fills the block, but for its grid. The caller always releases its keepers. Each array must be on
+ * the build's device, and `views`, unless it is NULL, gets its view at its parameter's index. */
+bool kp_pack_arguments(KpState *state, const KpKernel *kernel, const KpBuild *build,
+                       PyObject *const *arguments, KpBlock *block, KpView *views);
 /* Raises what packing it would. */
-bool kp_check_argument(KpState *state, const KpKernel *kernel, const KpPlan *plan, uint32_t index,
+bool kp_check_argument(KpState *state, const KpKernel *kernel, const KpBuild *build, uint32_t index,
                        PyObject *argument);
 
 /* The line that `print_launches` prints. */
-PyObject *kp_describe_launch(KpState *state, const KpKernel *kernel, const KpExtents *extents,
+PyObject *kp_describe_launch(const KpKernel *kernel, PyObject *device, const KpExtents *extents,
                              const KpBlock *block);
 
 #endif

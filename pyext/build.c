@@ -1,46 +1,69 @@
 #include "build.h"
 
+#include "device.h"
 #include "errors.h"
 #include "host.h"
 #include "kernel_module.h"
+#include "unlocked.h"
+#include "variant.h"
 
 #include "emit/compile.h"
 #include "runtime/clock.h"
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
-typedef enum Listing { LISTING_IR, LISTING_CODE, LISTING_ASSEMBLY, LISTING_COUNT } Listing;
-
-/* The work on one variant that needs no GIL. */
-typedef struct Job {
-    const KpBuild *build;
-    KpVariant variant;
-    KpSettings settings; /* a copy, since the kernel's may change meanwhile */
-    unsigned listings;   /* a bit for each that is due */
-    char *texts[LISTING_COUNT];
-    KpCode *code;
-    KpCodeReport report;
-    KpError error;
-} Job;
-
-const char *const kp_variant_names[KP_VARIANT_COUNT] = {
-    [KP_VARIANT_DENSE] = "dense", [KP_VARIANT_STRIDED] = "strided", [KP_VARIANT_FLAT] = "flat"};
-
-static KpDestination destination_of(const KpSettings *settings, Listing listing)
+bool kp_find_cpu(KpState *state, const KpSettings *settings, KpMachine *machine)
 {
-    const KpDestination all[] = {settings->print_ir, settings->write_code,
-                                 settings->print_kernel_asm};
-    return all[listing];
+    KpError error = {0};
+    *machine = (KpMachine){.cpu = kp_cpu_for(settings->cpu_compiler_flags, &error)};
+    return kp_check(state, machine->cpu, &error);
 }
 
-static unsigned wanted_listings(const KpSettings *settings)
+bool kp_find_cuda_target(KpState *state, const KpCudaPreference *preference, unsigned architecture,
+                         KpMachine *machine)
 {
-    unsigned listings = 0;
-    for (Listing listing = 0; listing < LISTING_COUNT; listing++)
-        listings |= (unsigned)destination_of(settings, listing).enabled << listing;
-    return listings;
+    *machine = (KpMachine){0};
+    if (!kp_locate_toolkit(state))
+        return false;
+    KpUnlocked call;
+    kp_unlock(&call);
+    bool done = kp_cuda_choose_target(architecture, preference, &machine->cuda, &call.error);
+    return kp_relock(state, &call, done);
+}
+
+KpBuild *kp_build_new(const KpSettings *settings, KpMachine machine, KpProgram *program)
+{
+    if (!program)
+        return NULL;
+    KpBuild *build = PyMem_Calloc(1, sizeof(*build));
+    if (!build) {
+        kp_program_free(program);
+        return (KpBuild *)PyErr_NoMemory();
+    }
+    build->references = 1;
+    build->machine = machine;
+    build->program = program;
+    build->settings = kp_copy_settings(settings);
+    return build;
+}
+
+KpBuild *kp_build_planned(KpState *state, const KpSettings *settings, KpMachine machine,
+                          KpProgram *program)
+{
+    KpBuild *build = kp_build_new(settings, machine, program);
+    if (!build)
+        return NULL;
+    const KpOptions *options = &build->settings.code;
+    KpUnlocked call;
+    kp_unlock(&call);
+    bool done = machine.cpu
+                    ? kp_plan_cpu(program, options, &machine.cpu->target, &build->plan, &call.error)
+                    : kp_plan_cuda(program, options, &build->plan, &call.error);
+    if (kp_relock(state, &call, done))
+        return build;
+    kp_build_release(build);
+    return NULL;
 }
 
 void kp_build_release(KpBuild *build)
@@ -48,214 +71,154 @@ void kp_build_release(KpBuild *build)
     if (!build || --build->references > 0)
         return;
     for (KpVariant variant = 0; variant < KP_VARIANT_COUNT; variant++)
-        kp_code_free(build->code[variant]);
-    if (build->program)
-        kp_program_free(build->program);
+        kp_clear_variant(&build->variants[variant]);
+    kp_program_free(build->program);
+    kp_clear_settings(&build->settings);
     PyMem_Free(build);
 }
 
-static bool plan(KpState *state, KpBuild *build)
+/* Moves a build from the kernel's list to another. Releasing it can run Python code, so that waits
+ * until the kernel is consistent. */
+static void move_build(KpBuild **link, KpBuild **list)
 {
-    KpError error = {0};
-    PyThreadState *thread = PyEval_SaveThread();
-    bool done =
-        kp_plan_cpu(build->program, &build->options, &build->cpu->target, &build->plan, &error);
-    PyEval_RestoreThread(thread);
-    if (!done)
-        kp_raise_error(state, &error);
-    kp_error_clear(&error);
-    return done;
+    KpBuild *build = *link;
+    *link = build->next;
+    build->next = *list;
+    *list = build;
 }
 
-KpBuild *kp_build_new(KpKernel *kernel, const KpSettings *settings)
+static void release_list(KpBuild *list)
 {
-    KpState *state = kp_state_of((PyObject *)kernel);
-    KpBuild *build = PyMem_Calloc(1, sizeof(*build));
-    if (!build)
-        return (KpBuild *)PyErr_NoMemory();
-    build->references = 1;
-    build->options = settings->code;
-    int64_t start = kp_nanoseconds();
-    if ((build->cpu = kp_find_cpu(state, settings)) &&
-        (build->program = kp_lower(kernel, &build->options)) && plan(state, build)) {
-        char time[32];
-        snprintf(time, sizeof(time), "%.1f ms", 1e3 * kp_lap_seconds(&start));
-        if (kp_log(state, KP_LOG_DEBUG, "kernel `%U`: lowered in %s, for %u lanes",
-                   kernel->decorated.name, time, build->plan.width))
-            return build;
+    while (list) {
+        KpBuild *next = list->next;
+        kp_build_release(list);
+        list = next;
     }
-    kp_build_release(build);
-    return NULL;
 }
 
-const KpCpu *kp_find_cpu(KpState *state, const KpSettings *settings)
+void kp_drop_builds(KpKernel *kernel)
 {
-    KpError error = {0};
-    const KpCpu *cpu = kp_cpu_for(settings->cpu_compiler_flags, &error);
-    if (!cpu)
-        kp_raise_error(state, &error);
-    kp_error_clear(&error);
-    return cpu;
+    KpBuild *dropped = kernel->builds;
+    kernel->builds = NULL;
+    kp_program_free(kernel->program);
+    kernel->program = NULL;
+    release_list(dropped);
 }
 
-static bool same_text(const char *a, const char *b)
+static KpBuild **find_build(KpKernel *kernel, const KpCudaDevice *device)
 {
-    return a && b ? strcmp(a, b) == 0 : a == b;
+    KpBuild **link = &kernel->builds;
+    while (*link && (*link)->machine.device != device)
+        link = &(*link)->next;
+    return link;
 }
 
-static bool same_code(const KpSettings *a, const KpSettings *b)
+void kp_install_build(KpKernel *kernel, KpBuild *build)
 {
-    return kp_options_equal(&a->code, &b->code) &&
-           same_text(a->cpu_compiler_flags, b->cpu_compiler_flags);
-}
-
-/* A listing that has been switched on, or sent elsewhere, is due again. */
-static void forget_listings(KpBuild *build, const KpSettings *before, const KpSettings *after)
-{
-    for (Listing listing = 0; listing < LISTING_COUNT; listing++) {
-        KpDestination old = destination_of(before, listing), new = destination_of(after, listing);
-        if (old.enabled != new.enabled || !same_text(old.path, new.path))
-            for (KpVariant variant = 0; variant < KP_VARIANT_COUNT; variant++)
-                build->listed[variant] &= ~(1U << listing);
-    }
+    KpBuild **link = find_build(kernel, build->machine.device), *dropped = NULL;
+    if (*link)
+        move_build(link, &dropped);
+    build->references++;
+    build->next = kernel->builds;
+    kernel->builds = build;
+    release_list(dropped);
 }
 
 /* Failure leaves the kernel stale, so the next launch tries again and raises again. */
 static bool refresh(KpState *state, KpKernel *kernel)
 {
     KpSettings settings = {0};
-    bool done = kp_read_settings(state, ((KpModule *)kernel->decorated.module)->overrides,
-                                 kernel->overrides, &settings);
-    KpBuild *build = NULL;
-    if (done && !(kernel->build && same_code(&kernel->settings, &settings)))
-        done = (build = kp_build_new(kernel, &settings));
-    if (done) {
-        /* Asked again, since another thread may have got here while this one was lowering. */
-        if (kernel->build && same_code(&kernel->settings, &settings)) {
-            forget_listings(kernel->build, &kernel->settings, &settings);
-        } else {
-            KpBuild *replaced = kernel->build;
-            kernel->build = build;
-            build = replaced;
-        }
-        KpSettings replaced = kernel->settings;
-        kernel->settings = settings;
-        settings = replaced;
+    if (!kp_read_settings(state, ((KpModule *)kernel->decorated.module)->overrides,
+                          kernel->overrides, &settings))
+        return false;
+    KpSettings before = kernel->settings;
+    kernel->settings = settings;
+    if (!kp_options_equal(&before.code, &settings.code)) {
+        kp_program_free(kernel->program);
+        kernel->program = NULL;
     }
-    kp_build_release(build);
-    kp_clear_settings(&settings);
-    return done;
+    KpBuild *dropped = NULL;
+    for (KpBuild **link = &kernel->builds; *link;) {
+        if (kp_same_code(&before, &settings, (*link)->machine.device)) {
+            kp_forget_listings(*link, &before, &settings);
+            link = &(*link)->next;
+        } else {
+            move_build(link, &dropped);
+        }
+    }
+    kp_clear_settings(&before);
+    release_list(dropped);
+    return true;
 }
 
-KpBuild *kp_current_build(KpState *state, KpKernel *kernel)
+bool kp_refresh_kernel(KpState *state, KpKernel *kernel)
+{
+    return kernel->settings.epoch == state->config_epoch || refresh(state, kernel);
+}
+
+/* A reference to the one lowering that all the kernel's devices share. */
+static KpProgram *share_program(KpKernel *kernel, const KpOptions *options)
+{
+    if (kernel->program && kp_options_equal(options, &kernel->settings.code))
+        return kp_program_retain(kernel->program);
+    KpProgram *program = kp_lower(kernel, options);
+    if (program && !kernel->program && kp_options_equal(options, &kernel->settings.code))
+        kernel->program = kp_program_retain(program);
+    return program;
+}
+
+static bool find_machine(KpState *state, const KpSettings *settings, KpCudaDevice *device,
+                         KpMachine *machine)
+{
+    if (!device)
+        return kp_find_cpu(state, settings, machine);
+    KpCudaPreference preference = kp_cuda_preference(settings);
+    bool found = kp_find_cuda_target(state, &preference, device->architecture, machine);
+    machine->device = device;
+    return found;
+}
+
+static bool log_build(KpState *state, const KpKernel *kernel, const KpBuild *build, double seconds)
+{
+    char outcome[64];
+    if (build->machine.device)
+        snprintf(outcome, sizeof(outcome), "%.1f ms, for cuda:%d", 1e3 * seconds,
+                 build->machine.device->ordinal);
+    else
+        snprintf(outcome, sizeof(outcome), "%.1f ms, for %u lanes", 1e3 * seconds,
+                 build->plan.width);
+    return kp_log(state, KP_LOG_DEBUG, "kernel `%U`: lowered in %s", kernel->decorated.name,
+                  outcome);
+}
+
+static KpBuild *add_build(KpState *state, KpKernel *kernel, KpCudaDevice *device)
+{
+    KpSettings settings = kp_copy_settings(&kernel->settings);
+    KpMachine machine;
+    KpBuild *build = NULL;
+    if (find_machine(state, &settings, device, &machine)) {
+        int64_t start = kp_nanoseconds();
+        build = kp_build_planned(state, &settings, machine, share_program(kernel, &settings.code));
+        if (build && !log_build(state, kernel, build, kp_lap_seconds(&start))) {
+            kp_build_release(build);
+            build = NULL;
+        }
+    }
+    /* Another thread may have got here, or changed an option, while this one was lowering. The
+     * build then serves this launch alone. */
+    if (build && !*find_build(kernel, device) && kp_same_code(&settings, &kernel->settings, device))
+        kp_install_build(kernel, build);
+    kp_clear_settings(&settings);
+    return build;
+}
+
+KpBuild *kp_current_build(KpState *state, KpKernel *kernel, KpCudaDevice *device)
 {
     if (kernel->settings.epoch != state->config_epoch && !refresh(state, kernel))
         return NULL;
-    kernel->build->references++;
-    return kernel->build;
-}
-
-static void record_pass(void *stream, const char *pass, const char *ir_text)
-{
-    fprintf(stream, "; after %s\n%s\n", pass, ir_text);
-}
-
-static bool emit(Job *job)
-{
-    const KpBuild *build = job->build;
-    size_t length;
-    KpListener listener = {.after_pass = record_pass};
-    if ((job->listings & 1U << LISTING_IR) &&
-        !(listener.context = open_memstream(&job->texts[LISTING_IR], &length)))
-        return kp_error_set(&job->error, KP_ERROR_MEMORY, NULL, "out of memory while compiling");
-    job->texts[LISTING_CODE] =
-        kp_compile_cpu(build->program, &build->options, &build->cpu->target, job->variant,
-                       listener.context ? &listener : NULL, &job->error);
-    if (listener.context)
-        fclose(listener.context);
-    return job->texts[LISTING_CODE];
-}
-
-static KpSource source_of(const Job *job)
-{
-    return (KpSource){job->texts[LISTING_CODE], job->build->cpu, &job->build->options};
-}
-
-static bool assemble(Job *job)
-{
-    KpSource source = source_of(job);
-    return (job->texts[LISTING_ASSEMBLY] = kp_code_assembly(&source, &job->error));
-}
-
-static bool load(Job *job)
-{
-    KpSource source = source_of(job);
-    return (job->code =
-                kp_code_load(&source, job->settings.cache_directory, &job->report, &job->error));
-}
-
-/* Runs a step without the GIL, then writes what it has listed, which also shows why it failed. */
-static bool run_step(KpState *state, Job *job, bool (*step)(Job *job))
-{
-    PyThreadState *thread = PyEval_SaveThread();
-    bool done = step(job);
-    PyEval_RestoreThread(thread);
-    for (Listing listing = 0; listing < LISTING_COUNT; listing++)
-        if ((job->listings & 1U << listing) && job->texts[listing]) {
-            job->listings &= ~(1U << listing);
-            if (!kp_write_listing(state, destination_of(&job->settings, listing),
-                                  job->texts[listing]))
-                return false;
-        }
-    return done || kp_raise_error(state, &job->error);
-}
-
-static bool log_load(KpState *state, const KpKernel *kernel, const Job *job, double emit_seconds)
-{
-    const KpCodeReport *report = &job->report;
-    const char *outcome = report->cache_hit ? "hit" : "miss";
-    char steps[256];
-    snprintf(steps, sizeof(steps),
-             "passes %.1f ms, parse %.1f ms, optimize %.1f ms, generate %.1f ms, cache %.1f ms, "
-             "link %.1f ms",
-             1e3 * emit_seconds, 1e3 * report->parse_seconds, 1e3 * report->optimize_seconds,
-             1e3 * report->generate_seconds, 1e3 * report->cache_seconds,
-             1e3 * report->link_seconds);
-    return kp_log(state, KP_LOG_DEBUG, "kernel `%U`, %s variant: cache %s; %s",
-                  kernel->decorated.name, kp_variant_names[job->variant],
-                  job->settings.cache_directory ? outcome : "off", steps);
-}
-
-static bool compile_variant(KpState *state, KpKernel *kernel, KpBuild *build, KpVariant variant,
-                            unsigned listings)
-{
-    Job job = {build, variant, kernel->settings, .listings = listings};
-    Py_XINCREF(job.settings.strings);
-    int64_t start = kp_nanoseconds();
-    bool done = run_step(state, &job, emit);
-    double emit_seconds = kp_lap_seconds(&start);
-    if (done && (listings & 1U << LISTING_ASSEMBLY))
-        done = run_step(state, &job, assemble);
-    if (done && !build->code[variant])
-        done = run_step(state, &job, load) && log_load(state, kernel, &job, emit_seconds);
-
-    if (done)
-        build->listed[variant] |= listings;
-    if (build->code[variant])
-        kp_code_free(job.code);
-    else
-        build->code[variant] = job.code;
-    for (Listing listing = 0; listing < LISTING_COUNT; listing++)
-        free(job.texts[listing]);
-    kp_error_clear(&job.error);
-    kp_clear_settings(&job.settings);
-    return done;
-}
-
-KpCode *kp_build_code(KpState *state, KpKernel *kernel, KpBuild *build, KpVariant variant)
-{
-    unsigned due = wanted_listings(&kernel->settings) & ~build->listed[variant];
-    if ((!build->code[variant] || due) && !compile_variant(state, kernel, build, variant, due))
-        return NULL;
-    return build->code[variant];
+    KpBuild *build = *find_build(kernel, device);
+    if (!build)
+        return add_build(state, kernel, device);
+    build->references++;
+    return build;
 }

@@ -1,4 +1,4 @@
-/* A kernel as compiled under one set of options.
+/* A kernel as compiled for one device under one set of options.
  *
  * There is no lock, so none can be held across a fork or by a thread that waits for the GIL.
  * Threads that need the same code at once each compile it, and the first to finish wins. */
@@ -9,31 +9,54 @@
 
 #include "ir/program.h"
 #include "runtime/code.h"
+#include "runtime/cuda/function.h"
+
+/* What code is for: a CPU, or else CUDA. */
+typedef struct KpMachine {
+    const KpCpu *cpu;
+    KpCudaTarget cuda;
+    KpCudaDevice *device; /* NULL for the CPU, and for CUDA code that will not be launched */
+} KpMachine;
+
+/* Each part is set once, when it is first needed. */
+typedef struct KpVariantCode {
+    KpCode *code;             /* on the CPU */
+    KpBytes image;            /* on CUDA; kept for other devices with the same target */
+    KpCudaFunction *function; /* the image, loaded */
+    unsigned listed;          /* bits for the listings that have been written */
+} KpVariantCode;
 
 /* Counted, so that a launch outlasts a change of options. The GIL guards what changes. */
 typedef struct KpBuild {
     size_t references;
-    KpOptions options;
-    const KpCpu *cpu;
+    struct KpBuild *next; /* among the kernel's */
+    KpMachine machine;
     KpProgram *program;
-    KpCode *code[KP_VARIANT_COUNT];    /* each is set once, when it is first needed */
-    unsigned listed[KP_VARIANT_COUNT]; /* bits for the listings that have been written */
+    bool is_stored; /* compiled ahead of time: it has every variant, and its program no IR */
+    KpVariantCode variants[KP_VARIANT_COUNT];
+    KpSettings settings; /* of which only those that shape code are current */
     KpPlan plan;
 } KpBuild;
 
-extern const char *const kp_variant_names[KP_VARIANT_COUNT];
+/* What `settings` ask for on the CPU, or on a CUDA device of this architecture. */
+bool kp_find_cpu(KpState *state, const KpSettings *settings, KpMachine *machine);
+bool kp_find_cuda_target(KpState *state, const KpCudaPreference *preference, unsigned architecture,
+                         KpMachine *machine);
 
-/* The CPU that `settings` name. */
-const KpCpu *kp_find_cpu(KpState *state, const KpSettings *settings);
-
-/* Lowers and plans the kernel, whose own build is left alone. */
-KpBuild *kp_build_new(KpKernel *kernel, const KpSettings *settings);
+/* Both steal `program`, which may be NULL after a failure, and leave the kernel's builds alone. The
+ * first leaves the plan empty. */
+KpBuild *kp_build_new(const KpSettings *settings, KpMachine machine, KpProgram *program);
+KpBuild *kp_build_planned(KpState *state, const KpSettings *settings, KpMachine machine,
+                          KpProgram *program);
 /* Takes NULL. */
 void kp_build_release(KpBuild *build);
 
-/* A reference to the kernel's build, made anew if an option that shapes its code has changed. */
-KpBuild *kp_current_build(KpState *state, KpKernel *kernel);
-/* A variant's code, which lasts as long as `build`. Writes the listings that are due. */
-KpCode *kp_build_code(KpState *state, KpKernel *kernel, KpBuild *build, KpVariant variant);
+/* Rereads the kernel's settings if they are stale, and drops what a change has made wrong. */
+bool kp_refresh_kernel(KpState *state, KpKernel *kernel);
+/* A reference to the kernel's build for a CUDA device, or with NULL for the CPU. */
+KpBuild *kp_current_build(KpState *state, KpKernel *kernel, KpCudaDevice *device);
+/* Makes `build` the kernel's for its device, until an option that shapes its code changes. */
+void kp_install_build(KpKernel *kernel, KpBuild *build);
+void kp_drop_builds(KpKernel *kernel);
 
 #endif

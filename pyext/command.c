@@ -5,7 +5,7 @@
 #include "build.h"
 #include "device.h"
 #include "errors.h"
-#include "launch.h"
+#include "placement.h"
 #include "signature.h"
 
 #include "base/text.h"
@@ -16,7 +16,7 @@
 typedef struct Command {
     PyObject ob_base;
     KpKernel *kernel;
-    PyObject *device;
+    KpSite site; /* owns its device, and has no stream */
     PyObject *arguments; /* a list, with one for each parameter */
     KpExtents extents;
 } Command;
@@ -25,25 +25,25 @@ typedef struct Command {
 static bool set_arguments(Command *self, uint32_t first, PyObject *const *arguments, uint32_t count)
 {
     KpState *state = kp_state_of((PyObject *)self);
-    KpBuild *build = kp_current_build(state, self->kernel);
+    KpBuild *build = kp_current_build(state, self->kernel, kp_cuda_of(self->site.device));
     bool done = build;
     for (uint32_t index = 0; done && index < count; index++)
         done =
-            kp_check_argument(state, self->kernel, &build->plan, first + index, arguments[index]);
+            kp_check_argument(state, self->kernel, build, first + index, arguments[index]);
     for (uint32_t index = 0; done && index < count; index++)
         done = PyList_SetItem(self->arguments, first + index, Py_NewRef(arguments[index])) == 0;
     kp_build_release(build);
     return done;
 }
 
-PyObject *kp_command_new(KpState *state, KpKernel *kernel, PyObject *device,
+PyObject *kp_command_new(KpState *state, KpKernel *kernel, const KpSite *site,
                          const KpExtents *extents, PyObject *const *arguments)
 {
     Command *self = (Command *)PyType_GenericAlloc(state->command_type, 0);
     if (!self)
         return NULL;
     self->kernel = (KpKernel *)Py_NewRef((PyObject *)kernel);
-    self->device = Py_NewRef(device);
+    self->site = (KpSite){Py_NewRef(site->device), NULL, site->block_threads, site->max_blocks};
     self->extents = *extents;
     if (!(self->arguments = PyList_New(kp_parameter_count(kernel))) ||
         !set_arguments(self, 0, arguments, kp_parameter_count(kernel)))
@@ -51,14 +51,23 @@ PyObject *kp_command_new(KpState *state, KpKernel *kernel, PyObject *device,
     return (PyObject *)self;
 }
 
+static bool check_stream(KpState *state, const KpSite *site)
+{
+    PyObject *device = kp_place_launch(state, NULL, site->stream, NULL, NULL, 0);
+    return device && (device == site->device ||
+                      kp_raise(state, KP_EXCEPTION_DEVICE,
+                               "the launch was recorded for %S, but `stream` is on %S",
+                               site->device, device));
+}
+
 static PyObject *command_launch(Command *self, PyObject *const *given, Py_ssize_t count,
                                 PyObject *keywords)
 {
     static const KpSignature signature = {"launch", 0, {KP_NAME_stream}};
     KpState *state = kp_state_of((PyObject *)self);
-    PyObject *stream;
-    if (!kp_bind(state, &signature, given, count, keywords, &stream) ||
-        !kp_check_stream(state, stream))
+    KpSite site = self->site;
+    if (!kp_bind(state, &signature, given, count, keywords, &site.stream) ||
+        (kp_given(site.stream) && !check_stream(state, &site)))
         return NULL;
     if (kp_extents_are_empty(&self->extents))
         Py_RETURN_NONE;
@@ -67,7 +76,7 @@ static PyObject *command_launch(Command *self, PyObject *const *given, Py_ssize_
     KpReferences arguments;
     arguments.count = 0;
     bool done = kp_gather_arguments(state, self->kernel, self->arguments, NULL, &arguments) &&
-                kp_run_kernel(state, self->kernel, &extents, arguments.at);
+                kp_run_kernel(state, self->kernel, &site, &extents, arguments.at);
     kp_release_references(&arguments);
     return done ? Py_NewRef(Py_None) : NULL;
 }
@@ -159,7 +168,8 @@ static PyObject *set_params(Command *self, PyObject *const *given, Py_ssize_t co
 
 static PyMethodDef command_methods[] = {
     {"launch", KP_METHOD(command_launch), METH_FASTCALL | METH_KEYWORDS,
-     "launch($self, stream=None)\n--\n\nRun the kernel, under the options now in force."},
+     "launch($self, stream=None)\n--\n\n"
+     "Run the kernel under the options now in force; on CUDA, on `stream` or the current one."},
     {"set_dim", KP_METHOD(set_dim), METH_FASTCALL | METH_KEYWORDS,
      "set_dim($self, dim)\n--\n\nSet the grid."},
     {"set_param_at_index", KP_METHOD(set_param_at_index), METH_FASTCALL | METH_KEYWORDS,
@@ -176,7 +186,7 @@ static PyMethodDef command_methods[] = {
 
 static PyMemberDef command_members[] = {
     {"kernel", T_OBJECT, offsetof(Command, kernel), READONLY, NULL},
-    {"device", T_OBJECT, offsetof(Command, device), READONLY, NULL},
+    {"device", T_OBJECT, offsetof(Command, site.device), READONLY, NULL},
     {0},
 };
 
@@ -189,7 +199,7 @@ static int command_traverse(Command *self, visitproc visit, void *arg)
 {
     Py_VISIT(Py_TYPE((PyObject *)self));
     Py_VISIT(self->kernel);
-    Py_VISIT(self->device);
+    Py_VISIT(self->site.device);
     Py_VISIT(self->arguments);
     return 0;
 }
@@ -199,7 +209,7 @@ static void command_dealloc(Command *self)
     PyTypeObject *type = Py_TYPE((PyObject *)self);
     PyObject_GC_UnTrack(self);
     Py_CLEAR(self->kernel);
-    Py_CLEAR(self->device);
+    Py_CLEAR(self->site.device);
     Py_CLEAR(self->arguments);
     PyObject_GC_Del(self);
     Py_DECREF(type);

@@ -2,12 +2,13 @@
 #ifndef KP_PYEXT_COMMAND_H
 #define KP_PYEXT_COMMAND_H
 
-#include "arguments.h"
+#include "launch.h"
 
 bool kp_init_commands(PyObject *module, KpState *state);
 
-/* There is one argument for each parameter. Raises what launching with them would. */
-PyObject *kp_command_new(KpState *state, KpKernel *kernel, PyObject *device,
+/* There is one argument for each parameter. Raises what launching with them would. As in Warp, the
+ * site's stream is not recorded. */
+PyObject *kp_command_new(KpState *state, KpKernel *kernel, const KpSite *site,
                          const KpExtents *extents, PyObject *const *arguments);
 
 #endif

@@ -87,6 +87,8 @@ static PyObject *new_kernel(KpState *state, PyObject *const *values, PyObject *o
          !kp_override_options(state, ((KpModule *)self->decorated.module)->overrides,
                               values[MODULE_OPTIONS], KP_SCOPE_MODULE)))
         Py_CLEAR(self);
+    else
+        kp_module_add((KpModule *)self->decorated.module, self);
     return (PyObject *)self;
 }
 
@@ -154,10 +156,11 @@ static void kernel_dealloc(PyObject *object)
 {
     KpKernel *self = (KpKernel *)object;
     PyObject_GC_UnTrack(object);
+    kp_module_remove(self);
     Py_CLEAR(self->overrides);
     Py_CLEAR(self->answers);
     kp_clear_settings(&self->settings);
-    kp_build_release(self->build);
+    kp_drop_builds(self);
     kp_decorated_dealloc(object);
 }
 

@@ -65,6 +65,35 @@ PyObject *kp_module_for(KpState *state, PyObject *module, PyObject *function, Py
     return found;
 }
 
+void kp_module_add(KpModule *module, KpKernel *kernel)
+{
+    if ((kernel->next = module->kernels))
+        kernel->next->link = &kernel->next;
+    kernel->link = &module->kernels;
+    module->kernels = kernel;
+}
+
+void kp_module_remove(KpKernel *kernel)
+{
+    if (kernel->link && (*kernel->link = kernel->next))
+        kernel->next->link = kernel->link;
+}
+
+PyObject *kp_module_kernels(KpModule *module)
+{
+    PyObject *list = PyList_New(0);
+    for (KpKernel *kernel = module->kernels; list && kernel; kernel = kernel->next)
+        if (PyList_Insert(list, 0, (PyObject *)kernel) < 0) {
+            Py_DECREF(list);
+            return NULL;
+        }
+    if (!list || PyList_Size(list) > 0)
+        return list;
+    Py_DECREF(list);
+    return kp_raise(kp_state_of((PyObject *)module), KP_EXCEPTION_VALUE,
+                    "module `%U` has no kernels; import or define them first", module->name);
+}
+
 static PyObject *get_module(PyObject *core, PyObject *const *arguments, Py_ssize_t count,
                             PyObject *keywords)
 {

@@ -1,14 +1,15 @@
-/* kernpkg.Module: a name under which kernels share options. It does not hold its kernels, so one
- * that is dropped is freed, with its machine code. */
+/* kernpkg.Module: a name under which kernels share options. It lists its kernels but does not hold
+ * them, so one that is dropped is freed, with its machine code. */
 #ifndef KP_PYEXT_KERNEL_MODULE_H
 #define KP_PYEXT_KERNEL_MODULE_H
 
-#include "state.h"
+#include "kernel.h"
 
 typedef struct KpModule {
     PyObject ob_base;
     PyObject *name;
     PyObject *overrides; /* a dict, for kp_read_settings */
+    KpKernel *kernels;   /* the newest first */
 } KpModule;
 
 bool kp_init_modules(PyObject *core, KpState *state);
@@ -17,5 +18,11 @@ bool kp_init_modules(PyObject *core, KpState *state);
 bool kp_is_unique(PyObject *module);
 /* The Module that such an argument means, for a function that is decorated as `name`. */
 PyObject *kp_module_for(KpState *state, PyObject *module, PyObject *function, PyObject *name);
+
+void kp_module_add(KpModule *module, KpKernel *kernel);
+/* Takes a kernel that was never added. */
+void kp_module_remove(KpKernel *kernel);
+/* A list, in the order of decoration. Raises if it would be empty. */
+PyObject *kp_module_kernels(KpModule *module);
 
 #endif

@@ -1,110 +1,140 @@
 #include "launch.h"
 
-#include "build.h"
 #include "command.h"
 #include "device.h"
 #include "errors.h"
+#include "placement.h"
 #include "signature.h"
+#include "unlocked.h"
+#include "variant.h"
 
-#include "runtime/launch.h"
+#include "runtime/cuda/launch.h"
 
-#include <pthread.h>
-#include <unistd.h>
+enum { MAX_BLOCK_THREADS = 1024 };
 
-/* Steals `text`, which may be NULL after a failure. */
-static bool print_text(PyObject *text)
+/* One launch, once its arguments are packed. */
+typedef struct Run {
+    KpState *state;
+    KpKernel *kernel;
+    KpBuild *build;
+    const KpSite *site;
+    const KpExtents *extents;
+    KpLaunch launch;
+    KpBlock block;
+} Run;
+
+/* Completes the argument block, and gives the variant that it calls for. */
+static const KpVariantCode *prepare(Run *run)
 {
-    PyObject *file = Py_XNewRef(PySys_GetObject("stdout"));
-    bool done =
-        text && (!kp_given(file) || (PyFile_WriteObject(text, file, Py_PRINT_RAW) == 0 &&
-                                     kp_succeeded(PyObject_CallMethod(file, "flush", NULL))));
-    Py_XDECREF(file);
-    Py_XDECREF(text);
+    KpKernel *kernel = run->kernel;
+    const KpExtents *extents = run->extents;
+    KpError error = {0};
+    bool prepared = run->build->machine.cpu
+                        ? kp_launch_prepare(&run->launch, extents->along, extents->rank, &error)
+                        : kp_cuda_launch_prepare(&run->launch, extents->along, extents->rank, &error);
+    if (!prepared) {
+        kp_check(run->state, false, &error);
+        return NULL;
+    }
+    const KpVariantCode *code =
+        kp_ready_variant(run->state, kernel, run->build, run->launch.variant);
+    if (code && kernel->settings.print_launches &&
+        !kp_print_text(kp_describe_launch(kernel, run->site->device, extents, &run->block)))
+        return NULL;
+    return code;
+}
+
+static bool run_on_cpu(Run *run, PyObject *const *arguments)
+{
+    const KpVariantCode *code;
+    if (!kp_pack_arguments(run->state, run->kernel, run->build, arguments, &run->block, NULL) ||
+        !(code = prepare(run)))
+        return false;
+    unsigned max_threads = run->kernel->settings.max_threads;
+    KpUnlocked call;
+    kp_unlock(&call);
+    bool done = kp_launch_run(&run->launch, code->code, max_threads, &call.host, &call.warning,
+                              &call.error);
+    return kp_relock(run->state, &call, done);
+}
+
+/* An option gives way to what the kernel can do, but the launch's own argument is an error. */
+static bool choose_geometry(const Run *run, KpCudaGeometry *geometry)
+{
+    const KpSite *site = run->site;
+    const KpSettings *settings = &run->kernel->settings;
+    const KpDeviceOptions *code = &run->build->settings.cuda.code;
+    PyObject *name = run->kernel->decorated.name;
+    unsigned limit = code->max_block_threads ? code->max_block_threads : MAX_BLOCK_THREADS;
+    if (site->block_threads > limit)
+        return kp_raise(run->state, KP_EXCEPTION_VALUE,
+                        "`block_dim` of kernel `%U` is %lld, but %s at most %u threads in a block",
+                        name, (long long)site->block_threads,
+                        code->max_block_threads ? "its `launch_bounds` allow" : "CUDA allows", limit);
+    if (site->max_blocks > 0 && !code->has_grid_stride)
+        return kp_raise(run->state, KP_EXCEPTION_VALUE,
+                        "kernel `%U` has grid_stride=False, so it needs a CUDA thread for each of "
+                        "its own and cannot take `max_blocks`",
+                        name);
+    int64_t threads = site->block_threads > 0 ? site->block_threads : settings->block_threads;
+    int64_t blocks = site->max_blocks > 0 ? site->max_blocks : settings->max_blocks;
+    *geometry = (KpCudaGeometry){.block_threads = (unsigned)Py_MIN(threads, limit),
+                                 .max_blocks = (unsigned)Py_MIN(blocks, INT32_MAX),
+                                 .has_grid_stride = code->has_grid_stride};
+    return true;
+}
+
+static bool enqueue(Run *run, const KpView *views, KpCudaFunction *function,
+                    KpCudaGeometry geometry, KpCudaStream *stream)
+{
+    for (uint32_t index = 0; index < kp_parameter_count(run->kernel); index++)
+        if (kp_rank_of(run->kernel->types[index]) &&
+            !kp_use_view(run->state, &views[index], stream, run->build->plan.uses[index].written))
+            return false;
+    /* The driver blocks while its queue is full, which can last as long as a kernel. */
+    KpUnlocked call;
+    kp_unlock(&call);
+    bool done = kp_cuda_launch_enqueue(&run->launch, function, geometry, stream, &call.error);
+    return kp_relock(run->state, &call, done);
+}
+
+/* Not inlined, so that a launch on the CPU does not have the views on its stack. */
+__attribute__((noinline)) static bool run_on_cuda(Run *run, PyObject *const *arguments)
+{
+    KpView views[KP_MAX_PARAMETERS];
+    KpCudaGeometry geometry = {0};
+    const KpVariantCode *code;
+    KpCudaStream *stream;
+    if (!kp_pack_arguments(run->state, run->kernel, run->build, arguments, &run->block, views) ||
+        !choose_geometry(run, &geometry) || !(code = prepare(run)) ||
+        !(stream = kp_take_stream(run->state, run->site->device, run->site->stream)))
+        return false;
+    bool done = enqueue(run, views, code->function, geometry, stream) &&
+                kp_verify_stream(run->state, stream);
+    kp_cuda_stream_release(stream);
     return done;
 }
 
-/* The runtime's callbacks. Their context is the state that the calling thread saved. */
-
-static void hang(void *Py_UNUSED(unused))
-{
-    for (;;)
-        pause();
-}
-
-/* During shutdown, Python before 3.14 ends a daemon thread that asks for the GIL. Workers are still
- * using this one's stack, so it hangs instead, as it would in later versions. */
-static void take_gil(PyThreadState *thread)
-{
-    pthread_cleanup_push(hang, NULL);
-    PyEval_RestoreThread(thread);
-    pthread_cleanup_pop(false);
-}
-
-static bool is_interrupted(void *thread)
-{
-    take_gil(thread);
-    bool interrupted = PyErr_CheckSignals() < 0;
-    PyEval_SaveThread();
-    return interrupted;
-}
-
-static bool write_output(void *thread, const char *text, size_t length)
-{
-    take_gil(thread);
-    bool written = print_text(PyUnicode_DecodeUTF8(text, (Py_ssize_t)length, "replace"));
-    PyEval_SaveThread();
-    return written;
-}
-
-static bool run(KpState *state, const KpLaunch *launch, KpCode *code, unsigned max_threads)
-{
-    KpError warning = {0}, error = {0};
-    PyThreadState *thread = PyEval_SaveThread();
-    bool done =
-        kp_launch_run(launch, code, max_threads,
-                      &(KpLaunchHost){is_interrupted, write_output, thread}, &warning, &error);
-    PyEval_RestoreThread(thread);
-    if (done && !warning.kind)
-        return true;
-    /* No Python code may run while a callback's exception is pending. */
-    bool warned = !warning.kind || PyErr_Occurred() || kp_warn_error(state, &warning);
-    if (warned && !done)
-        kp_raise_error(state, &error);
-    kp_error_clear(&warning);
-    kp_error_clear(&error);
-    return warned && done;
-}
-
-static bool prepare(KpState *state, KpLaunch *launch, const KpExtents *extents)
-{
-    KpError error = {0};
-    if (kp_launch_prepare(launch, extents->along, extents->rank, &error))
-        return true;
-    kp_raise_error(state, &error);
-    kp_error_clear(&error);
-    return false;
-}
-
-bool kp_run_kernel(KpState *state, KpKernel *kernel, const KpExtents *extents,
+bool kp_run_kernel(KpState *state, KpKernel *kernel, const KpSite *site, const KpExtents *extents,
                    PyObject *const *arguments)
 {
-    KpBuild *build = kp_current_build(state, kernel);
+    KpCudaDevice *cuda = kp_cuda_of(site->device);
+    KpBuild *build = kp_current_build(state, kernel, cuda);
     if (!build)
         return false;
-    KpBlock block;
-    KpLaunch launch = {.program = build->program,
-                       .plan = &build->plan,
-                       .types = kernel->types,
-                       .names = kernel->names,
-                       .arguments = block.bytes};
-    KpCode *code;
-    bool done = kp_pack_arguments(state, kernel, &build->plan, arguments, &block) &&
-                prepare(state, &launch, extents) &&
-                (code = kp_build_code(state, kernel, build, launch.variant)) &&
-                (!kernel->settings.print_launches ||
-                 print_text(kp_describe_launch(state, kernel, extents, &block))) &&
-                run(state, &launch, code, kernel->settings.max_threads);
-    kp_release_references(&block.keepers);
+    Run run; /* an initialiser would clear the whole block */
+    run.state = state;
+    run.kernel = kernel;
+    run.build = build;
+    run.site = site;
+    run.extents = extents;
+    run.launch = (KpLaunch){.program = build->program,
+                            .plan = &build->plan,
+                            .types = kernel->types,
+                            .names = kernel->names,
+                            .arguments = run.block.bytes};
+    bool done = cuda ? run_on_cuda(&run, arguments) : run_on_cpu(&run, arguments);
+    kp_release_references(&run.block.keepers);
     kp_build_release(build);
     return done;
 }
@@ -150,43 +180,47 @@ enum {
     PARAMETER_COUNT
 };
 
-/* The CPU has no blocks, but a program that is wrong about them should hear of it here too. */
-static bool check_blocks(KpState *state, PyObject *const *values)
+static bool read_blocks(KpState *state, PyObject *const *values, KpSite *site)
 {
-    int64_t unused;
     return (!values[MAX_BLOCKS] ||
-            kp_read_integer(state, values[MAX_BLOCKS], "`max_blocks`", &unused)) &&
+            kp_read_integer(state, values[MAX_BLOCKS], "`max_blocks`", &site->max_blocks)) &&
            (!values[BLOCK_DIM] ||
-            kp_read_integer(state, values[BLOCK_DIM], "`block_dim`", &unused));
+            kp_read_integer(state, values[BLOCK_DIM], "`block_dim`", &site->block_threads));
 }
 
 static PyObject *launch(PyObject *module, PyObject *const *given, Py_ssize_t count,
                         PyObject *keywords)
 {
     KpState *state = PyModule_GetState(module);
-    PyObject *values[PARAMETER_COUNT], *device;
+    PyObject *values[PARAMETER_COUNT];
     if (!kp_bind(state, &signature, given, count, keywords, values) ||
         (!Py_IS_TYPE(values[KERNEL], state->kernel_type) && !refuse_kernel(state, values[KERNEL])))
         return NULL;
     KpKernel *kernel = (KpKernel *)values[KERNEL];
     KpExtents extents;
     bool record = false;
-    if (!(device = kp_find_device(state, values[DEVICE])) ||
-        !kp_check_stream(state, values[STREAM]) || !kp_check_adjoint(state, values[ADJOINT]) ||
-        !kp_read_flag(values[RECORD_COMMAND], &record) || !check_blocks(state, values) ||
+    KpSite site = {.stream = values[STREAM]};
+    if (!kp_check_adjoint(state, values[ADJOINT]) ||
+        !kp_read_flag(values[RECORD_COMMAND], &record) || !read_blocks(state, values, &site) ||
         !kp_read_extents(state, kernel, values[DIM], &extents))
         return NULL;
     /* As in Warp, an empty launch does not look at its arguments, which are often placeholders. */
-    if (!record && kp_extents_are_empty(&extents))
+    if (!record && kp_extents_are_empty(&extents)) {
+        bool names_place = kp_given(values[DEVICE]) || kp_given(site.stream);
+        if (names_place && !kp_place_launch(state, values[DEVICE], site.stream, NULL, NULL, 0))
+            return NULL;
         Py_RETURN_NONE;
+    }
 
     PyObject *result = NULL;
     KpReferences arguments;
     arguments.count = 0;
-    if (kp_gather_arguments(state, kernel, values[INPUTS], values[OUTPUTS], &arguments)) {
+    if (kp_gather_arguments(state, kernel, values[INPUTS], values[OUTPUTS], &arguments) &&
+        (site.device = kp_place_launch(state, values[DEVICE], site.stream, kernel->types,
+                                       arguments.at, arguments.count))) {
         if (record)
-            result = kp_command_new(state, kernel, device, &extents, arguments.at);
-        else if (kp_run_kernel(state, kernel, &extents, arguments.at))
+            result = kp_command_new(state, kernel, &site, &extents, arguments.at);
+        else if (kp_run_kernel(state, kernel, &site, &extents, arguments.at))
             result = Py_NewRef(Py_None);
     }
     kp_release_references(&arguments);
@@ -197,14 +231,18 @@ static PyMethodDef functions[] = {
     {"launch", KP_METHOD(launch), METH_FASTCALL | METH_KEYWORDS,
      "launch(kernel, dim, inputs=(), outputs=(), adj_inputs=(), adj_outputs=(), device=None,\n"
      "       stream=None, adjoint=False, record_tape=True, record_cmd=False, max_blocks=0,\n"
-     "       block_dim=256)\n--\n\n"
-     "Run a kernel once for each thread of a grid, and return when all have finished.\n\n"
+     "       block_dim=None)\n--\n\n"
+     "Run a kernel once for each thread of a grid. On the CPU it returns when all have finished.\n"
+     "On CUDA it returns at once, and a fault is raised by the next call that waits.\n\n"
      "`dim` is the grid: an integer, or up to four. The kernel's arguments are `inputs` followed\n"
-     "by `outputs`. An array parameter takes, without a copy, a kernpkg array, a NumPy array or\n"
-     "any other buffer of the right dtype and number of dimensions; None is an empty array.\n\n"
+     "by `outputs`. An array parameter takes, without a copy, an array of the right dtype and\n"
+     "number of dimensions on the launch's device: a kernpkg array, on the CPU a NumPy array or\n"
+     "any other buffer, and on CUDA anything with __cuda_array_interface__. None is empty.\n\n"
+     "It runs on the device of `stream`, or else on `device`, or else on the one that was set,\n"
+     "or else where its arrays are. On CUDA, `block_dim` is the threads in a block and\n"
+     "`max_blocks` caps the grid; they default to the options of those names.\n\n"
      "With `record_cmd`, nothing runs, and the result is a Launch. The other parameters are for\n"
-     "gradients and GPUs: `stream` must be None, `adjoint` must be false, and the rest have no\n"
-     "effect on the CPU."},
+     "gradients: `adjoint` must be false, and the rest have no effect."},
     {0},
 };
 

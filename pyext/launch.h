@@ -4,12 +4,19 @@
 
 #include "arguments.h"
 
+/* Where and how a launch runs. It borrows both objects. */
+typedef struct KpSite {
+    PyObject *device;
+    PyObject *stream;                  /* as bound, so it may be NULL or None */
+    int64_t block_threads, max_blocks; /* one that is not above 0 leaves it to the option */
+} KpSite;
+
 bool kp_init_launch(PyObject *module, KpState *state);
 
-/* Compiles what is needed and runs it without the GIL. `extents` are not empty. There is one
- * argument for each parameter, and the caller holds them all, and the kernel, until this returns.
- */
-bool kp_run_kernel(KpState *state, KpKernel *kernel, const KpExtents *extents,
+/* Compiles what is needed and, without the GIL, runs it or queues it. `extents` are not empty.
+ * There is one argument for each parameter, and the caller holds them all, and the kernel, until
+ * this returns. */
+bool kp_run_kernel(KpState *state, KpKernel *kernel, const KpSite *site, const KpExtents *extents,
                    PyObject *const *arguments);
 
 /* Raises if an `adjoint` argument is true. */

@@ -2,6 +2,7 @@
 #define KP_DEFINE_NUMPY_API
 #include "numpy_api.h"
 
+#include "archive.h"
 #include "array.h"
 #include "builtin.h"
 #include "command.h"
@@ -89,6 +90,8 @@ static bool (*const parts[])(PyObject *module, KpState *state) = {
     kp_init_kernels,          /* Kernel, kernel */
     kp_init_commands,         /* Launch */
     kp_init_launch,           /* launch */
+    kp_init_archive_saving,   /* for compile_aot_module */
+    kp_init_archive_loading,  /* for load_aot_module */
     kp_init_probes,           /* for our tests */
 };
 

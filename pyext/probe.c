@@ -1,11 +1,11 @@
 #include "probe.h"
 
-#include "build.h"
+#include "device.h"
 #include "errors.h"
+#include "host.h"
 #include "kernel_module.h"
 #include "signature.h"
-
-#include "emit/compile.h"
+#include "variant.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -41,10 +41,30 @@ static bool read_settings(KpState *state, KpKernel *kernel, PyObject *options, K
 
 static KpBuild *build_with(KpKernel *kernel, PyObject *options)
 {
+    KpState *state = kp_state_of((PyObject *)kernel);
     KpSettings settings = {0};
-    KpBuild *build = read_settings(kp_state_of((PyObject *)kernel), kernel, options, &settings)
-                         ? kp_build_new(kernel, &settings)
-                         : NULL;
+    KpMachine machine;
+    KpBuild *build = NULL;
+    if (read_settings(state, kernel, options, &settings) && kp_find_cpu(state, &settings, &machine))
+        build = kp_build_planned(state, &settings, machine, kp_lower(kernel, &settings.code));
+    kp_clear_settings(&settings);
+    return build;
+}
+
+/* `uses_llvm` is negative to follow `llvm_cuda`. */
+static KpBuild *cuda_build_with(KpKernel *kernel, PyObject *options, int uses_llvm,
+                                KpCudaTarget target)
+{
+    KpState *state = kp_state_of((PyObject *)kernel);
+    KpSettings settings = {0};
+    KpBuild *build = NULL;
+    if (read_settings(state, kernel, options, &settings)) {
+        if (uses_llvm >= 0)
+            settings.cuda.code.uses_llvm = uses_llvm;
+        target.suffix = settings.cuda.suffix;
+        build = kp_build_planned(state, &settings, (KpMachine){.cuda = target},
+                                 kp_lower(kernel, &settings.code));
+    }
     kp_clear_settings(&settings);
     return build;
 }
@@ -73,10 +93,9 @@ static PyObject *list_variant(PyObject *self, PyObject *arguments, PyObject *key
         !(build = build_with((KpKernel *)self, values[1])))
         return NULL;
     KpError error = {0};
-    char *text =
-        kp_compile_cpu(build->program, &build->options, &build->cpu->target, variant, NULL, &error);
+    char *text = kp_variant_text(build, variant, NULL, &error);
     if (text && as_assembly) {
-        char *assembly = kp_code_assembly(&(KpSource){text, build->cpu, &build->options}, &error);
+        char *assembly = kp_code_assembly(&(KpSource){text, build->machine.cpu, &build->settings.code}, &error);
         free(text);
         text = assembly;
     }
@@ -92,6 +111,50 @@ static PyObject *probe_llvm(PyObject *self, PyObject *arguments, PyObject *keywo
 static PyObject *probe_assembly(PyObject *self, PyObject *arguments, PyObject *keywords)
 {
     return list_variant(self, arguments, keywords, true);
+}
+
+static PyObject *probe_cuda(PyObject *self, PyObject *arguments, PyObject *keywords)
+{
+    static char *names[] = {"variant", "options", "llvm", NULL};
+    KpState *state = kp_state_of(self);
+    PyObject *given_variant = NULL, *options = NULL;
+    int uses_llvm = -1;
+    KpVariant variant;
+    KpBuild *build;
+    if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "|OO$p:_cuda", names, &given_variant,
+                                     &options, &uses_llvm) ||
+        !read_variant(state, given_variant, &variant) ||
+        !(build = cuda_build_with((KpKernel *)self, options, uses_llvm, (KpCudaTarget){0})))
+        return NULL;
+    KpError error = {0};
+    char *text = kp_variant_text(build, variant, NULL, &error);
+    kp_build_release(build);
+    return take_text(state, text, &error);
+}
+
+static PyObject *probe_image(PyObject *self, PyObject *arguments, PyObject *keywords)
+{
+    static char *names[] = {"arch", "variant", "options", "llvm", "cubin", NULL};
+    KpState *state = kp_state_of(self);
+    KpKernel *kernel = (KpKernel *)self;
+    PyObject *given_variant = NULL, *options = NULL, *result = NULL;
+    unsigned architecture;
+    int uses_llvm = -1, is_cubin = false;
+    KpVariant variant;
+    if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "I|OO$pp:_cuda_image", names,
+                                     &architecture, &given_variant, &options, &uses_llvm,
+                                     &is_cubin) ||
+        !read_variant(state, given_variant, &variant) || !kp_locate_toolkit(state) ||
+        !kp_refresh_kernel(state, kernel))
+        return NULL;
+    KpCudaTarget target = {is_cubin ? KP_CUDA_CUBIN : KP_CUDA_PTX, .architecture = architecture};
+    KpBuild *build = cuda_build_with(kernel, options, uses_llvm, target);
+    KpBytes image = {0};
+    if (build && kp_export_variant(state, kernel, build, variant, &image))
+        result = PyBytes_FromStringAndSize(image.data, (Py_ssize_t)image.size);
+    free(image.data);
+    kp_build_release(build);
+    return result;
 }
 
 static PyObject *describe_use(const KpParameterUse *use)
@@ -140,6 +203,12 @@ PyMethodDef kp_kernel_probes[] = {
      "The LLVM text of the \"dense\", \"strided\" or \"flat\" variant, under further options."},
     {"_assembly", KP_METHOD(probe_assembly), METH_VARARGS | METH_KEYWORDS,
      "_assembly($self, variant=0, options=None)\n--\n\nLike _llvm, but the assembly."},
+    {"_cuda", KP_METHOD(probe_cuda), METH_VARARGS | METH_KEYWORDS,
+     "_cuda(variant=0, options=None, *, llvm=config.llvm_cuda)\n\n"
+     "Like _llvm, but the CUDA C, or with `llvm` the LLVM text for NVPTX."},
+    {"_cuda_image", KP_METHOD(probe_image), METH_VARARGS | METH_KEYWORDS,
+     "_cuda_image(arch, variant=0, options=None, *, llvm=config.llvm_cuda, cubin=False)\n\n"
+     "Like _cuda, but the bytes of the PTX or CUBIN for an architecture. Needs no device."},
     {"_plan", KP_METHOD(probe_plan), METH_VARARGS | METH_KEYWORDS,
      "_plan($self, options=None)\n--\n\nWhat the runtime is told of the kernel, as a dict."},
     {0},
@@ -153,13 +222,13 @@ static PyObject *run_passes(PyObject *module, PyObject *arguments, PyObject *key
     PyObject *given_variant = NULL, *options = NULL, *result = NULL;
     KpVariant variant;
     KpSettings settings = {0};
-    const KpCpu *cpu;
+    KpMachine machine;
     if (PyArg_ParseTupleAndKeywords(arguments, keywords, "ss|OO:_run_passes", names, &ir_text,
                                     &passes, &given_variant, &options) &&
         read_variant(state, given_variant, &variant) &&
-        read_settings(state, NULL, options, &settings) && (cpu = kp_find_cpu(state, &settings))) {
+        read_settings(state, NULL, options, &settings) && kp_find_cpu(state, &settings, &machine)) {
         KpError error = {0};
-        char *text = kp_run_passes(ir_text, passes, &settings.code, &cpu->target, variant, &error);
+        char *text = kp_run_passes(ir_text, passes, &settings.code, &machine.cpu->target, variant, &error);
         result = take_text(state, text, &error);
     }
     kp_clear_settings(&settings);

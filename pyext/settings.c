@@ -4,6 +4,8 @@
 
 #include "runtime/cpu.h"
 
+#include <string.h>
+
 /* Reads values that kernpkg._options has already checked. After a failure the reads do nothing, so
  * each option takes one line and the caller tests `ok` once. */
 typedef struct Reader {
@@ -94,9 +96,9 @@ static KpCudaSettings read_cuda_options(Reader *reader)
                  .max_block_threads = read_item(reader, "launch_bounds", 0),
                  .min_blocks = read_item(reader, "launch_bounds", 1),
                  .max_registers = (unsigned)read_integer(reader, "cuda_max_registers", 0)},
-        .output = read_is(reader, "cuda_output", "ptx")     ? KP_OUTPUT_PTX
-                  : read_is(reader, "cuda_output", "cubin") ? KP_OUTPUT_CUBIN
-                                                            : KP_OUTPUT_ANY,
+        .output = read_is(reader, "cuda_output", "ptx")     ? KP_CUDA_PTX
+                  : read_is(reader, "cuda_output", "cubin") ? KP_CUDA_CUBIN
+                                                            : KP_CUDA_ANY_FORMAT,
         .ptx_architecture = (unsigned)read_integer(reader, "ptx_target_arch", 0),
         .build_options = read_texts(reader, "build_options"),
     };
@@ -166,6 +168,42 @@ void kp_clear_settings(KpSettings *settings)
 {
     Py_XDECREF(settings->strings);
     *settings = (KpSettings){0};
+}
+
+bool kp_same_text(const char *a, const char *b)
+{
+    return a && b ? strcmp(a, b) == 0 : a == b;
+}
+
+static bool same_cuda(const KpCudaSettings *a, const KpCudaSettings *b)
+{
+    _Static_assert(sizeof(KpDeviceOptions) == 16, "a new option must be compared here too");
+    size_t index = 0;
+    while (a->build_options[index] && kp_same_text(a->build_options[index], b->build_options[index]))
+        index++;
+    return !a->build_options[index] && !b->build_options[index] && a->output == b->output &&
+           a->ptx_architecture == b->ptx_architecture && a->suffix == b->suffix &&
+           a->code.uses_llvm == b->code.uses_llvm &&
+           a->code.has_grid_stride == b->code.has_grid_stride &&
+           a->code.max_block_threads == b->code.max_block_threads &&
+           a->code.min_blocks == b->code.min_blocks && a->code.max_registers == b->code.max_registers;
+}
+
+bool kp_same_code(const KpSettings *a, const KpSettings *b, bool for_cuda)
+{
+    if (!for_cuda)
+        return kp_options_equal(&a->code, &b->code) &&
+               kp_same_text(a->cpu_compiler_flags, b->cpu_compiler_flags);
+    KpOptions code = a->code;
+    code.simd_width = b->code.simd_width;
+    return kp_options_equal(&code, &b->code) && same_cuda(&a->cuda, &b->cuda);
+}
+
+KpCudaPreference kp_cuda_preference(const KpSettings *settings)
+{
+    const KpCudaSettings *cuda = &settings->cuda;
+    return (KpCudaPreference){cuda->output, cuda->ptx_architecture, cuda->suffix,
+                              cuda->code.uses_llvm};
 }
 
 const KpSettings *kp_global_settings(KpState *state)

@@ -6,6 +6,7 @@
 #include "state.h"
 
 #include "base/options.h"
+#include "runtime/cuda/target.h"
 
 /* Where a listing goes: nowhere, to sys.stdout, or to a file that the process's first listing
  * empties. */
@@ -14,18 +15,16 @@ typedef struct KpDestination {
     const char *path; /* NULL for sys.stdout */
 } KpDestination;
 
-typedef enum KpCudaOutput { KP_OUTPUT_ANY, KP_OUTPUT_PTX, KP_OUTPUT_CUBIN } KpCudaOutput;
-
 /* What decides a CUDA image, besides KpOptions and the device. */
 typedef struct KpCudaSettings {
     KpDeviceOptions code;
-    KpCudaOutput output;
+    KpCudaFormat output;
     unsigned ptx_architecture;        /* 0 for NVRTC's lowest */
     char suffix;                      /* 'a', 'f' or 0 */
     const char *const *build_options; /* ends with NULL */
 } KpCudaSettings;
 
-/* Starts zeroed. To use one without the GIL, copy it and take a reference to `strings`. */
+/* Starts zeroed. To use one without the GIL, or across Python code, take a kp_copy_settings. */
 typedef struct KpSettings {
     uint64_t epoch; /* stale once state->config_epoch differs */
     KpOptions code;
@@ -55,6 +54,19 @@ PyObject *kp_describe_options(PyObject *module_overrides);
 bool kp_read_settings(KpState *state, PyObject *module_overrides, PyObject *kernel_overrides,
                       KpSettings *settings);
 void kp_clear_settings(KpSettings *settings);
+
+/* The caller clears the copy. */
+static inline KpSettings kp_copy_settings(const KpSettings *settings)
+{
+    Py_XINCREF(settings->strings);
+    return *settings;
+}
+
+/* Either may be NULL. */
+bool kp_same_text(const char *a, const char *b);
+/* Whether two that have been read give the same code for CUDA, or else for the CPU. */
+bool kp_same_code(const KpSettings *a, const KpSettings *b, bool for_cuda);
+KpCudaPreference kp_cuda_preference(const KpSettings *settings);
 
 /* The settings outside any module. Costs one comparison unless an option has changed. Borrowed,
  * until Python code next runs or the GIL is released. */

@@ -4,6 +4,7 @@
 #define KP_RUNTIME_CODE_H
 
 #include "ir/abi.h"
+#include "runtime/bytes.h"
 #include "runtime/cpu.h"
 
 typedef struct KpSource {

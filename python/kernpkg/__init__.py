@@ -3,6 +3,10 @@
 import typing as _typing
 
 from kernpkg import _core, config as config
+from kernpkg._ahead_of_time import (
+    compile_aot_module as compile_aot_module,
+    load_aot_module as load_aot_module,
+)
 from kernpkg._constants import (
     HALF_PI as HALF_PI,
     INF as INF,
