@@ -1,4 +1,5 @@
-/* Between a Module's kernels and an ahead-of-time file. kernpkg._ahead_of_time chooses the files. */
+/* Between a Module's kernels and an ahead-of-time file. kernpkg._ahead_of_time chooses the files.
+ */
 #ifndef KP_PYEXT_ARCHIVE_H
 #define KP_PYEXT_ARCHIVE_H
 

@@ -123,8 +123,9 @@ static bool find_entry(const Loader *l, Match *match, KpFacts facts)
     if (changed)
         return refuse_stale(l, kernel, old, changed);
     return kp_raise(l->state, KP_EXCEPTION_VALUE,
-                    has_name ? "%s is stale: the parameter types of kernel `%U` have changed; " AGAIN
-                             : "%s is stale: it has no kernel `%U`; " AGAIN,
+                    has_name
+                        ? "%s is stale: the parameter types of kernel `%U` have changed; " AGAIN
+                        : "%s is stale: it has no kernel `%U`; " AGAIN,
                     l->path, kernel->decorated.name);
 }
 
@@ -157,8 +158,9 @@ static bool load_variants(KpBuild *build, const KpArchivedKernel *entry, KpError
             return kp_error_set(error, KP_ERROR_MEMORY, NULL, "out of memory");
     }
     KpVariantCode *dense = &build->variants[KP_VARIANT_DENSE];
-    return machine->cpu || (dense->function = kp_cuda_function_load(
-                                machine->device, dense->image, KP_ENTRY_SYMBOL, build->program, error));
+    return machine->cpu ||
+           (dense->function = kp_cuda_function_load(machine->device, dense->image, KP_ENTRY_SYMBOL,
+                                                    build->program, error));
 }
 
 static bool load_kernel(const Loader *l, Match *match)
@@ -179,8 +181,9 @@ static bool load_kernel(const Loader *l, Match *match)
     kp_unlock(&call);
     bool done = load_variants(build, entry, &call.error);
     if (!done && call.error.kind != KP_ERROR_MEMORY)
-        kp_error_set(&call.error, KP_ERROR_VALUE, NULL, "kernel `%s` of %s cannot be loaded here: %s",
-                     entry->name, l->path, call.error.message);
+        kp_error_set(&call.error, KP_ERROR_VALUE, NULL,
+                     "kernel `%s` of %s cannot be loaded here: %s", entry->name, l->path,
+                     call.error.message);
     return kp_relock(l->state, &call, done);
 }
 
@@ -219,9 +222,10 @@ static PyObject *load_archive(PyObject *core, PyObject *arguments)
     KpUnlocked call;
     kp_unlock(&call);
     bool done = kp_archive_read(l.path, &l.archive, &call.error);
-    done = kp_relock(state, &call, done) && check_machine(&l, kp_cuda_of(device)) &&
-           (kernels = kp_module_kernels(module)) && load_kernels(&l, kernels) &&
-           kp_log(state, KP_LOG_DEBUG, "module `%U`: loaded %s on %S", module->name, l.path, device);
+    done =
+        kp_relock(state, &call, done) && check_machine(&l, kp_cuda_of(device)) &&
+        (kernels = kp_module_kernels(module)) && load_kernels(&l, kernels) &&
+        kp_log(state, KP_LOG_DEBUG, "module `%U`: loaded %s on %S", module->name, l.path, device);
     Py_XDECREF(kernels);
     kp_arena_free(&l.archive.arena);
     return done ? Py_NewRef(Py_None) : NULL;

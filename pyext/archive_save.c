@@ -71,12 +71,13 @@ static bool save(KpState *state, KpModule *module, KpMachine machine, KpArchive 
 
 static bool aim_at_cpu(KpState *state, const KpSettings *settings, KpMachine *machine)
 {
-    KpError error = {0};
+    if (!kp_find_cpu(state, settings, machine))
+        return false;
     /* The file must name all that its code needs, and "this CPU" implies more than we can name. */
-    return kp_find_cpu(state, settings, machine) &&
-           (!machine->cpu->is_native ||
-            kp_check(state, machine->cpu = kp_cpu_with(machine->cpu->named_features, &error),
-                     &error));
+    KpError error = {0};
+    if (machine->cpu->is_native)
+        machine->cpu = kp_cpu_with(machine->cpu->named_features, &error);
+    return kp_check(state, machine->cpu, &error);
 }
 
 static PyObject *save_for_cpu(PyObject *core, PyObject *arguments)
@@ -86,15 +87,14 @@ static PyObject *save_for_cpu(PyObject *core, PyObject *arguments)
     const char *path;
     KpSettings settings = {0};
     KpMachine machine;
-    bool done =
-        PyArg_ParseTuple(arguments, "O!y", state->module_type, &module, &path) &&
-        kp_read_settings(state, module->overrides, NULL, &settings) &&
-        aim_at_cpu(state, &settings, &machine) &&
-        save(state, module, machine,
-             &(KpArchive){.kind = KP_ARCHIVE_OBJECT,
-                          .machine = KP_CPU_MACHINE,
-                          .features = machine.cpu->named_features},
-             path);
+    bool done = PyArg_ParseTuple(arguments, "O!y", state->module_type, &module, &path) &&
+                kp_read_settings(state, module->overrides, NULL, &settings) &&
+                aim_at_cpu(state, &settings, &machine) &&
+                save(state, module, machine,
+                     &(KpArchive){.kind = KP_ARCHIVE_OBJECT,
+                                  .machine = KP_CPU_MACHINE,
+                                  .features = machine.cpu->named_features},
+                     path);
     kp_clear_settings(&settings);
     return done ? Py_NewRef(Py_None) : NULL;
 }

@@ -270,9 +270,9 @@ static PyObject *describe_argument(const char *name, KpType type, const void *sl
 PyObject *kp_describe_launch(const KpKernel *kernel, PyObject *device, const KpExtents *extents,
                              const KpBlock *block)
 {
-    PyObject *line = append_shape(
-        PyUnicode_FromFormat("launch %U on %S: dim=", kernel->decorated.name, device),
-        extents->along, extents->rank);
+    PyObject *line =
+        append_shape(PyUnicode_FromFormat("launch %U on %S: dim=", kernel->decorated.name, device),
+                     extents->along, extents->rank);
     const char *slot = block->bytes + sizeof(KpGrid);
     for (uint32_t index = 0; line && index < kp_parameter_count(kernel); index++) {
         PyUnicode_AppendAndDel(&line,

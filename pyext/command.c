@@ -16,7 +16,7 @@
 typedef struct Command {
     PyObject ob_base;
     KpKernel *kernel;
-    KpSite site; /* owns its device, and has no stream */
+    KpSite site;         /* owns its device, and has no stream */
     PyObject *arguments; /* a list, with one for each parameter */
     KpExtents extents;
 } Command;
@@ -28,8 +28,7 @@ static bool set_arguments(Command *self, uint32_t first, PyObject *const *argume
     KpBuild *build = kp_current_build(state, self->kernel, kp_cuda_of(self->site.device));
     bool done = build;
     for (uint32_t index = 0; done && index < count; index++)
-        done =
-            kp_check_argument(state, self->kernel, build, first + index, arguments[index]);
+        done = kp_check_argument(state, self->kernel, build, first + index, arguments[index]);
     for (uint32_t index = 0; done && index < count; index++)
         done = PyList_SetItem(self->arguments, first + index, Py_NewRef(arguments[index])) == 0;
     kp_build_release(build);

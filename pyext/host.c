@@ -209,15 +209,17 @@ static const char *suggest(KpHost *callbacks, const KpDefinition *scope, const K
 }
 
 /* Adds what it reads to `answers`. */
-static KpProgram *lower_with(KpKernel *kernel, const KpOptions *options, PyObject *answers, KpArena *arena, KpFacts *facts)
+static KpProgram *lower_with(KpKernel *kernel, const KpOptions *options, PyObject *answers,
+                             KpArena *arena, KpFacts *facts)
 {
     Host host = {{lookup, attribute, evaluate, suggest},
                  .state = kp_state_of((PyObject *)kernel),
                  .answers = answers};
     KpError error = {0};
     const KpDefinition *definition = &kernel->decorated.definition;
-    KpProgram *program = facts ? kp_lower_with_facts(&host.callbacks, definition, options, arena, facts, &error) :
-        kp_lower_kernel(&host.callbacks, definition, options, &error);
+    KpProgram *program =
+        facts ? kp_lower_with_facts(&host.callbacks, definition, options, arena, facts, &error)
+              : kp_lower_kernel(&host.callbacks, definition, options, &error);
     if (!program) {
         kp_raise_error(host.state, &error);
         if (host.cause)
@@ -229,7 +231,8 @@ static KpProgram *lower_with(KpKernel *kernel, const KpOptions *options, PyObjec
     return program;
 }
 
-KpProgram *kp_lower_stating(KpKernel *kernel, const KpOptions *options, KpArena *arena, KpFacts *facts)
+KpProgram *kp_lower_stating(KpKernel *kernel, const KpOptions *options, KpArena *arena,
+                            KpFacts *facts)
 {
     /* Works on a copy, so that a failure fixes nothing. Answers are only ever added, so a change in
      * their number means that another thread got in first; its answers then stand. */

@@ -67,8 +67,8 @@ static PyObject *read_options(KpState *state, PyObject *options, PyObject *keywo
         if (PyDict_GetItem(overrides, name))
             done = kp_raise(state, KP_EXCEPTION_ARGUMENT,
                             "option `%S` is given both as a keyword and in `options`", name);
-        else
-            done = PyDict_SetItem(overrides, name, value) == 0;
+    done = done &&
+           (!PyDict_Size(more) || kp_override_options(state, overrides, more, KP_SCOPE_KERNEL));
     Py_XDECREF(more);
     if (!done)
         Py_CLEAR(overrides);

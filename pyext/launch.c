@@ -29,9 +29,10 @@ static const KpVariantCode *prepare(Run *run)
     KpKernel *kernel = run->kernel;
     const KpExtents *extents = run->extents;
     KpError error = {0};
-    bool prepared = run->build->machine.cpu
-                        ? kp_launch_prepare(&run->launch, extents->along, extents->rank, &error)
-                        : kp_cuda_launch_prepare(&run->launch, extents->along, extents->rank, &error);
+    bool prepared =
+        run->build->machine.cpu
+            ? kp_launch_prepare(&run->launch, extents->along, extents->rank, &error)
+            : kp_cuda_launch_prepare(&run->launch, extents->along, extents->rank, &error);
     if (!prepared) {
         kp_check(run->state, false, &error);
         return NULL;
@@ -70,7 +71,8 @@ static bool choose_geometry(const Run *run, KpCudaGeometry *geometry)
         return kp_raise(run->state, KP_EXCEPTION_VALUE,
                         "`block_dim` of kernel `%U` is %lld, but %s at most %u threads in a block",
                         name, (long long)site->block_threads,
-                        code->max_block_threads ? "its `launch_bounds` allow" : "CUDA allows", limit);
+                        code->max_block_threads ? "its `launch_bounds` allow" : "CUDA allows",
+                        limit);
     if (site->max_blocks > 0 && !code->has_grid_stride)
         return kp_raise(run->state, KP_EXCEPTION_VALUE,
                         "kernel `%U` has grid_stride=False, so it needs a CUDA thread for each of "

@@ -95,7 +95,8 @@ static PyObject *list_variant(PyObject *self, PyObject *arguments, PyObject *key
     KpError error = {0};
     char *text = kp_variant_text(build, variant, NULL, &error);
     if (text && as_assembly) {
-        char *assembly = kp_code_assembly(&(KpSource){text, build->machine.cpu, &build->settings.code}, &error);
+        char *assembly =
+            kp_code_assembly(&(KpSource){text, build->machine.cpu, &build->settings.code}, &error);
         free(text);
         text = assembly;
     }
@@ -228,7 +229,8 @@ static PyObject *run_passes(PyObject *module, PyObject *arguments, PyObject *key
         read_variant(state, given_variant, &variant) &&
         read_settings(state, NULL, options, &settings) && kp_find_cpu(state, &settings, &machine)) {
         KpError error = {0};
-        char *text = kp_run_passes(ir_text, passes, &settings.code, &machine.cpu->target, variant, &error);
+        char *text =
+            kp_run_passes(ir_text, passes, &settings.code, &machine.cpu->target, variant, &error);
         result = take_text(state, text, &error);
     }
     kp_clear_settings(&settings);

@@ -179,14 +179,16 @@ static bool same_cuda(const KpCudaSettings *a, const KpCudaSettings *b)
 {
     _Static_assert(sizeof(KpDeviceOptions) == 16, "a new option must be compared here too");
     size_t index = 0;
-    while (a->build_options[index] && kp_same_text(a->build_options[index], b->build_options[index]))
+    while (a->build_options[index] &&
+           kp_same_text(a->build_options[index], b->build_options[index]))
         index++;
     return !a->build_options[index] && !b->build_options[index] && a->output == b->output &&
            a->ptx_architecture == b->ptx_architecture && a->suffix == b->suffix &&
            a->code.uses_llvm == b->code.uses_llvm &&
            a->code.has_grid_stride == b->code.has_grid_stride &&
            a->code.max_block_threads == b->code.max_block_threads &&
-           a->code.min_blocks == b->code.min_blocks && a->code.max_registers == b->code.max_registers;
+           a->code.min_blocks == b->code.min_blocks &&
+           a->code.max_registers == b->code.max_registers;
 }
 
 bool kp_same_code(const KpSettings *a, const KpSettings *b, bool for_cuda)

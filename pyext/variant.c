@@ -232,7 +232,8 @@ static bool log_load(KpState *state, const KpKernel *kernel, const Job *job)
                  machine->cuda.format == KP_CUDA_PTX ? "PTX" : "CUBIN", machine->cuda.architecture,
                  &machine->cuda.suffix, machine->device->ordinal, 1e3 * job->emit_seconds,
                  job->build->settings.cuda.code.uses_llvm ? "LLVM" : "NVRTC",
-                 1e3 * (report->parse_seconds + report->optimize_seconds + report->generate_seconds),
+                 1e3 *
+                     (report->parse_seconds + report->optimize_seconds + report->generate_seconds),
                  1e3 * report->cache_seconds, 1e3 * report->link_seconds);
     return kp_log(state, KP_LOG_DEBUG, "kernel `%U`, %s variant: %s; %s", kernel->decorated.name,
                   kp_variant_names[job->variant], job->origin, steps);

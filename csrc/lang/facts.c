@@ -229,10 +229,10 @@ static void state_answer(Witness *w, const char *prefix, const Answer *answer)
     if (is_function)
         state_definition(w, name, answer->value.definition);
     if (handle)
-        KP_PUSH(w->arena, w->owners,
-                (Owner){handle, name,
-                        kp_format(w->arena, "%s%s%c", prefix, answer->label,
-                                  is_function ? '/' : '.')});
+        KP_PUSH(
+            w->arena, w->owners,
+            (Owner){handle, name,
+                    kp_format(w->arena, "%s%s%c", prefix, answer->label, is_function ? '/' : '.')});
 }
 
 static void state_flag(Witness *w, const char *subject, bool flag)

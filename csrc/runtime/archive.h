@@ -33,8 +33,8 @@ typedef struct KpArchive {
     KpArena arena; /* holds all that was read; the user of an archive frees it */
     const char *release, *module;
     KpArchiveKind kind;
-    const char *machine;  /* "x86_64", "aarch64" or "cuda" */
-    const char *features; /* that a CPU needs, with spaces between; or "a" or "f", as in sm_90a */
+    const char *machine;   /* "x86_64", "aarch64" or "cuda" */
+    const char *features;  /* that a CPU needs, with spaces between; or "a" or "f", as in sm_90a */
     unsigned architecture; /* of CUDA code, such as 90 */
     KpArchivedKernel *kernels;
     uint32_t kernel_count;

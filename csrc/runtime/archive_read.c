@@ -238,8 +238,8 @@ static void decode(void *context)
     uint64_t abi = load(bytes + KP_ARCHIVE_MAGIC_BYTES + 4, 4);
     if (abi != KP_ABI_VERSION)
         refuse(r, kp_format(r->arena,
-                            "was made by kernpkg %s for kernel ABI %" PRIu64 ", but kernpkg "
-                            KP_VERSION " runs ABI %d; " AGAIN,
+                            "was made by kernpkg %s for kernel ABI %" PRIu64
+                            ", but kernpkg " KP_VERSION " runs ABI %d; " AGAIN,
                             archive->release, abi, KP_ABI_VERSION));
     archive->module = get_text(r);
     archive->kind = (KpArchiveKind)get(r, 4, KP_ARCHIVE_CUBIN);

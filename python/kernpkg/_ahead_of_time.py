@@ -93,7 +93,9 @@ def load_aot_module(
 
 def _find_module(module: Any) -> Module:
     if module is None:
-        raise ArgumentError("`module` must be a name, a Python module or a kernpkg.Module, not None")
+        raise ArgumentError(
+            "`module` must be a name, a Python module or a kernpkg.Module, not None"
+        )
     return _core.get_module(module)
 
 
@@ -181,7 +183,11 @@ def _find_file(
             likes_ptx = module.options["cuda_output"] == "ptx"
             best = max(
                 suitable,
-                key=lambda each: (_core._runs_on(each, device.arch), each.is_ptx == likes_ptx, each),
+                key=lambda each: (
+                    _core._runs_on(each, device.arch),
+                    each.is_ptx == likes_ptx,
+                    each,
+                ),
             )
             return _path(directory, module, best)
         kind = "code" if use_ptx is None else "PTX" if use_ptx else "CUBIN"
