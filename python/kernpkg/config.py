@@ -117,6 +117,7 @@ the oldest that NVRTC knows. Devices that share a target share cache entries.
 cuda_arch_suffix: Annotated[Literal["a", "f"] | None, Option("compile", "G")] = None
 """Compile for one architecture ("a", as in sm_90a) or one family ("f", as in sm_100f), so that the
 code may use its special instructions and runs nowhere else. "a" needs sm_90 and "f" needs sm_100.
+For PTX, `ptx_target_arch` must reach the device's.
 """
 
 llvm_cuda: Annotated[bool, Option("compile", "G")] = False
