@@ -7,11 +7,9 @@
     X(adj_inputs)               \
     X(adj_outputs)              \
     X(adjoint)                  \
-    X(alias)                    \
     X(arr)                      \
     X(block_dim)                \
     X(capacity)                 \
-    X(context)                  \
     X(copy)                     \
     X(count)                    \
     X(cuda_event)               \
