@@ -336,7 +336,8 @@ static KpArray *from_cuda_data(KpState *state, KpView view, PyObject *keeper, Py
     KpView layout;
     if (!reshape_layout(state, &view, shape, &layout))
         return NULL;
-    bool reshapes = memcmp(layout.shape, view.shape, sizeof view.shape) || layout.type != view.type;
+    bool reshapes =
+        memcmp(layout.shape, view.shape, sizeof view.shape) != 0 || layout.type != view.type;
     if (copy || kp_cuda_of(placement.device) != view.device ||
         (reshapes && !kp_view_is_contiguous(&view)))
         return copy_into_layout(state, &view, layout, placement);
