@@ -30,9 +30,7 @@ static bool enqueue(KpState *state, const KpView *destination, const KpView *sou
                                .follows_writer = settings->manage_array_events,
                                .host = &call.host,
                                .warning = &call.warning,
-                               .preference = {(KpCudaFormat)settings->cuda.output,
-                                              settings->cuda.ptx_architecture,
-                                              settings->cuda.suffix, settings->cuda.code.uses_llvm},
+                               .preference = kp_cuda_preference(settings),
                                .cache_directory = settings->cache_directory};
     KpCudaShape shape = {.rank = kp_rank_of(destination->type),
                          .element_bytes = kp_scalar_bytes(destination->type)};

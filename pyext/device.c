@@ -183,9 +183,7 @@ static bool choose_target(const KpSignature *signature, PyObject *self, PyObject
         return false;
     if (!kp_cuda_of(self))
         return true;
-    KpCudaPreference preference = {(KpCudaFormat)settings->cuda.output,
-                                   settings->cuda.ptx_architecture, settings->cuda.suffix,
-                                   settings->cuda.code.uses_llvm};
+    KpCudaPreference preference = kp_cuda_preference(settings);
     if (preferred != KP_CUDA_ANY_FORMAT)
         preference.format = preferred;
     KpUnlocked call;

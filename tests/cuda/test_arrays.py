@@ -2,6 +2,7 @@
 
 import gc
 import itertools
+import sys
 import threading
 import weakref
 
@@ -270,6 +271,29 @@ def test_any_thread_can_free(cuda, standin):
     thread.start()
     thread.join()
     assert in_use() == before
+
+
+def test_no_references_leak(cuda):
+    stream, a = kp.Stream(cuda), numbered(cuda)
+    foreign, bad = Foreign(a), Foreign(a, stream=0)
+    watched = stream, a, foreign, bad, a.device, kp.get_stream(cuda), kp.Stream, kp.Event
+
+    def exercise():
+        with kp.ScopedStream(stream, sync_exit=True):
+            kp.launch(increment, 1, [foreign])
+            a.assign(kp.array(foreign, float).to("cpu"))
+        kp.copy(kp.array(foreign, shape=(4, 6), copy=False), a, stream=stream)
+        kp.wait_stream(stream, kp.record_event())
+        with pytest.raises(kp.Error):
+            kp.array(bad)
+
+    counts = []
+    for _ in range(3):
+        exercise()
+        kp.synchronize()
+        gc.collect()
+        counts.append([sys.getrefcount(each) for each in watched])
+    assert counts[1] == counts[2]
 
 
 @pytest.mark.parametrize("function", ["cuMemsetD32Async", "cuMemcpyHtoDAsync", "cuMemcpyDtoHAsync"])

@@ -77,9 +77,13 @@ def test_a_launch_runs_where_its_arrays_are_unless_a_device_is_set(cuda):
 
 
 def test_the_callers_context_is_left_alone(cuda, second_cuda):
+    address, context = ctypes.c_void_p(), ctypes.c_void_p()
+    find = ctypes.CDLL("libcuda.so.1").cuGetProcAddress_v2
+    assert find(b"cuCtxGetCurrent", ctypes.byref(address), 4000, ctypes.c_uint64(0), None) == 0
+    get_current = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p)(address.value)
+
     def current():
-        context = ctypes.c_void_p()
-        assert ctypes.CDLL("libcuda.so.1").cuCtxGetCurrent(ctypes.byref(context)) == 0
+        assert get_current(ctypes.byref(context)) == 0
         return context.value
 
     before = current()
