@@ -233,7 +233,7 @@ def test_dropped_kernel_unloads_its_code(cuda, standin):
     assert standin.live("module") == before
 
 
-@pytest.mark.parametrize("call", ["nvrtcCompileProgram", "cuModuleLoadData", "cuLaunchKernel"])
+@pytest.mark.parametrize("call", ["nvrtcCompileProgram", "cuModuleLoadDataEx", "cuLaunchKernel"])
 def test_failed_launch_can_be_tried_again(cuda, standin, call):
     kp.config.cache_kernels = False
     kernel, out = kp.kernel(block_size.func), zeros(cuda, 1, int)
