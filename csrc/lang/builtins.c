@@ -73,7 +73,8 @@ static KpValue kp_builtin_select(KpLower *l, const KpBuiltinCall *call)
 static KpValue kp_builtin_block_dim(KpLower *l, const KpBuiltinCall *call)
 {
     (void)call;
-    return kp_runtime(l, kp_int(l->b, KP_I32, 1));
+    KpRef size = l->definition ? kp_coordinate(l->b, KP_BLOCK_SIZE) : kp_int(l->b, KP_U32, 1);
+    return kp_runtime(l, kp_cast(l->b, KP_I32, size));
 }
 
 static KpValue kp_builtin_lower_bound(KpLower *l, const KpBuiltinCall *call)

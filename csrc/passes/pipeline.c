@@ -38,10 +38,19 @@ void kp_rewrite_all(KpCompile *c, KpRewriteHook *hook, void (*prepare)(KpRewrite
     c->functions = rewritten;
 }
 
-/* The builder and the rewriter do all the work. */
+/* One lowering serves every device, so only now is block_dim() known to be 1 on the CPU. */
+static bool fold_block_size(KpRewriter *r, KpRef ref, const KpInst *inst)
+{
+    if (inst->op != KP_COORDINATE || inst->immediate != KP_BLOCK_SIZE)
+        return false;
+    r->map[ref] = kp_int(r->b, KP_U32, 1);
+    return true;
+}
+
+/* The builder and the rewriter do the rest of the work. */
 void kp_pass_simplify(KpCompile *c)
 {
-    kp_rewrite_all(c, NULL, NULL, NULL);
+    kp_rewrite_all(c, c->device ? NULL : fold_block_size, NULL, NULL);
 }
 
 int kp_parameter_index(const KpFunction *function, KpRef ref)

@@ -418,9 +418,10 @@ def test_stored_code_keeps_its_limits_on_the_grid(library, cuda):
 )
 def test_compiled_with_no_gpu_and_loaded_with_no_nvrtc(run_cuda_script, how, made, loaded):
     build = f"print(*(p.suffixes[0][1:] for p in kp.compile_aot_module(__name__, {how})))"
-    assert run_cuda_script(SCRIPT, build, driver=None).stdout.strip() == made
+    own = {"KERNPKG_KERNEL_CACHE_DIR": "cache"}
+    assert run_cuda_script(SCRIPT, build, env=own, driver=None).stdout.strip() == made
     load = f"kp.init(verbose=True); kp.set_device('cuda:0'); kp.load_aot_module(__name__); {RUN}"
-    done = run_cuda_script(SCRIPT, load, nvrtc=False)
+    done = run_cuda_script(SCRIPT, load, env=own, nvrtc=False)
     assert done.stdout == "cuda:0 27.0\n"
     assert f"__main__.{loaded}.kpaot on cuda:0" in done.stderr
 
