@@ -93,6 +93,8 @@ void kp_flatten(KpLower *l, KpValue value, KpRefs *refs);
 KpValue kp_unflatten(KpLower *l, KpValue form, const KpRef **refs);
 KpRef kp_truth(KpLower *l, KpValue value);
 bool kp_is_number(KpValue value);
+/* For a value that should be a float. Advice to convert 1 / 2 would only lead to 0.0. */
+void kp_check_not_quotient(KpLower *l, KpValue value);
 
 /* operator.c */
 typedef enum KpDomain { KP_NUMBERS, KP_FLOATS, KP_INTEGERS, KP_BITS } KpDomain;

@@ -48,9 +48,14 @@ KpUnified kp_unify(KpLower *l, const char *what, KpDomain domain, const KpValue 
         [KP_BITS] = {KP_BOOL, KP_U64, "integers or bools"},
     };
     const KpValue *typed = NULL;
-    for (uint32_t k = count; k-- > 0;)
+    bool needs_floats = domain == KP_FLOATS;
+    for (uint32_t k = count; k-- > 0;) {
         if (values[k].kind != KP_VALUE_LITERAL)
             typed = &values[k];
+        needs_floats |= domain == KP_NUMBERS && kp_is_float(values[k].type);
+    }
+    for (uint32_t k = 0; needs_floats && k < count; k++)
+        kp_check_not_quotient(l, values[k]);
     KpUnified unified = {.are_literals = !typed};
     unified.type = typed ? typed->type : literal_type(domain, values, count);
     const KpValue *first = typed ? typed : values;
@@ -278,6 +283,16 @@ static KpRef divide(KpBuilder *b, KpOp op, KpRef x, KpRef y)
     return kp_op(b, op, x, ensure_divisor(b, kp_op_int(b, KP_NE, y, 0), y));
 }
 
+/* A quotient that lost its fraction is no longer a literal, or `x * (1 / 2)` would be x * 0.0. */
+static KpValue integer_quotient(KpLower *l, KpValue quotient, KpValue left, KpValue right)
+{
+    if (quotient.kind == KP_VALUE_LITERAL && widen(quotient) * widen(right) == widen(left))
+        return quotient;
+    quotient = kp_settle(l, quotient);
+    quotient.is_quotient = true;
+    return quotient;
+}
+
 /* Types narrower than 32 bits shift as 32 bits, so uint8(1) << 9 is 0. */
 static KpRef shift(KpBuilder *b, KpOp op, KpRef x, KpRef count)
 {
@@ -326,5 +341,7 @@ KpValue kp_lower_binary(KpLower *l, KpOperator operation, KpValue left, KpValue 
         result = integer_power(l->b, x, y);
     else
         result = kp_op(l->b, op, x, y);
-    return kp_finish(l, &operands, result);
+    KpValue value = kp_finish(l, &operands, result);
+    return op == KP_DIV && kp_is_integer(value.type) ? integer_quotient(l, value, left, right)
+                                                     : value;
 }

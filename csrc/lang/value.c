@@ -98,6 +98,15 @@ const char *kp_describe(KpLower *l, KpValue value)
     }
 }
 
+void kp_check_not_quotient(KpLower *l, KpValue value)
+{
+    if (value.is_quotient)
+        kp_refuse(l, KP_ERROR_COMPILE,
+                  "a float is needed here, but `/` on integers gives %s and drops the fraction; "
+                  "divide floats, as in 1.0 / 3.0 or float(i) / float(n)",
+                  kp_describe(l, value));
+}
+
 bool kp_is_number(KpValue value)
 {
     return value.kind == KP_VALUE_LITERAL ||
@@ -129,6 +138,8 @@ KpRef kp_coerce(KpLower *l, KpValue value, KpType type, const char *what)
     KpRef ref;
     if (kp_try_coerce(l, value, type, &ref))
         return ref;
+    if (kp_is_float(type))
+        kp_check_not_quotient(l, value);
     const char *name = kp_type_name(l, type);
     bool can_convert = !kp_rank_of(type) && (kp_is_number(value) || value.type == KP_BOOL);
     kp_refuse(l, KP_ERROR_COMPILE, "%s must be %s, not %s%s", what, name, kp_describe(l, value),

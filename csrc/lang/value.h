@@ -27,6 +27,7 @@ typedef struct KpValue {
     KpValueKind kind;
     KpType type;
     uint32_t count;
+    bool is_quotient; /* a RUNTIME integer that `/` gave, for messages */
     union {
         KpScalar scalar;
         uint32_t ref;

@@ -17,6 +17,7 @@ def test_literal_takes_the_other_operands_type_at_full_precision():
         "0.1 + a": 0.1 + a,
         "a * 2": a * 2,
         "a * (1.0 / 3.0)": a * (1.0 / 3.0),
+        "a * (6 / 3)": a * 2,
         "a * kp.pi": a * math.pi,
         "kp.max(a, 0.1)": np.maximum(a, 0.1),
         "a if a > 2 else 0.1": np.where(a > 2, a, 0.1),
