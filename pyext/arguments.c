@@ -67,7 +67,7 @@ static PyObject *as_list_or_tuple(KpState *state, PyObject *sequence, const char
         !PyUnicode_Check(sequence) && !kp_is_array(state, sequence))
         return PySequence_Tuple(sequence);
     return kp_raise(state, KP_EXCEPTION_ARGUMENT,
-                    "`%s` must be a list of arguments, as in %s=[x], not a %s object", what, what,
+                    "`%s` must be a list of arguments, as in %s=[x], not %s", what, what,
                     kp_type_name_of(sequence).text);
 }
 

@@ -41,9 +41,8 @@ static bool add_argument(PyObject *self, Call *call, PyObject *keyword, PyObject
                         row_of(self)->name, row_of(self)->signature);
     int is_number = kp_value_from_python(state, argument, &call->arguments[call->count]);
     if (is_number == 0)
-        kp_raise(state, KP_EXCEPTION_ARGUMENT,
-                 "outside a kernel, %s() takes only numbers, not a %s object", row_of(self)->name,
-                 kp_type_name_of(argument).text);
+        kp_raise(state, KP_EXCEPTION_ARGUMENT, "outside a kernel, %s() takes only numbers, not %s",
+                 row_of(self)->name, kp_type_name_of(argument).text);
     if (is_number <= 0)
         return false;
     const char *text = keyword ? PyUnicode_AsUTF8AndSize(keyword, NULL) : NULL;

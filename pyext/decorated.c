@@ -83,7 +83,7 @@ static PyObject *unwrap(KpState *state, PyObject *decorated)
     if (Py_IS_TYPE(function, state->python_function_type))
         return function;
     kp_raise(state, KP_EXCEPTION_ARGUMENT,
-             "only a function written with def can be decorated, not a %s object; "
+             "only a function written with def can be decorated, not %s; "
              "give options by keyword",
              kp_type_name_of(function).text);
     Py_DECREF(function);

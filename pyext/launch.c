@@ -122,7 +122,7 @@ static bool refuse_kernel(KpState *state, PyObject *object)
     if (Py_IS_TYPE(object, state->function_type) || Py_IS_TYPE(object, state->python_function_type))
         return kp_raise(state, KP_EXCEPTION_ARGUMENT,
                         "%R is not a kernel; decorate it with @kernpkg.kernel", object);
-    return kp_raise(state, KP_EXCEPTION_ARGUMENT, "launch() takes a kernel first, not a %s object",
+    return kp_raise(state, KP_EXCEPTION_ARGUMENT, "launch() takes a kernel first, not %s",
                     kp_type_name_of(object).text);
 }
 

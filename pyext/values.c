@@ -9,6 +9,8 @@
 #include "scalar.h"
 #include "types.h"
 
+#include "lang/lang.h"
+
 #include <string.h>
 
 enum { MAX_TUPLE_DEPTH = 32 };
@@ -25,8 +27,6 @@ static const char *describe_known(KpState *state, PyObject *object)
         return "a kernel";
     if (Py_IS_TYPE(object, state->python_function_type))
         return "a plain Python function (decorate it with @kernpkg.func)";
-    if (PyType_Check(object))
-        return "a class";
     if (PyLong_Check(object))
         return "an integer that does not fit in 64 bits";
     if (PyUnicode_Check(object))
@@ -43,19 +43,46 @@ static const char *describe_known(KpState *state, PyObject *object)
     return NULL;
 }
 
-/* A function that is written in C, or that NumPy has wrapped, is described by its name. */
+/* The built-in that does for a number what NumPy's function does for each element, or NULL. */
+static const char *counterpart_of(PyObject *numpy_name)
+{
+    static const char *const renamed[][2] = {
+        {"absolute", "abs"},  {"arccos", "acos"}, {"arcsin", "asin"}, {"arctan", "atan"},
+        {"arctan2", "atan2"}, {"clip", "clamp"},  {"maximum", "max"}, {"minimum", "min"},
+        {"power", "pow"},     {"round", "rint"},
+    };
+    for (size_t k = 0; k < sizeof(renamed) / sizeof(*renamed); k++)
+        if (PyUnicode_CompareWithASCIIString(numpy_name, renamed[k][0]) == 0)
+            return renamed[k][1];
+    const KpBuiltin *builtin;
+    for (size_t k = 0; (builtin = kp_builtin_at(k)); k++)
+        if (builtin->homes & KP_HOME_KERNPKG &&
+            PyUnicode_CompareWithASCIIString(numpy_name, builtin->name) == 0)
+            return builtin->name;
+    return NULL;
+}
+
+/* A class, or a function that is written in C or that NumPy has wrapped, is described by its name.
+ */
 static PyObject *describe_other(PyObject *object)
 {
     KpTypeName type = kp_type_name_of(object);
     bool is_numpy =
         strcmp(type.text, "ufunc") == 0 || strcmp(type.text, "_ArrayFunctionDispatcher") == 0;
-    if (!is_numpy && !PyCFunction_Check(object))
+    if (!is_numpy && !PyCFunction_Check(object) && !PyType_Check(object))
         return PyUnicode_FromFormat("an object of type %s", type.text);
-    PyObject *name = PyObject_GetAttrString(object, "__name__");
-    PyObject *text = name ? PyUnicode_FromFormat("the %s function %S (kernels do not have it)",
-                                                 is_numpy ? "NumPy" : "Python", name)
-                          : NULL;
-    Py_XDECREF(name);
+    PyObject *name = PyObject_GetAttrString(object, "__name__"), *text;
+    if (!name)
+        return NULL;
+    const char *ours = is_numpy && PyUnicode_Check(name) ? counterpart_of(name) : NULL;
+    if (ours)
+        text = PyUnicode_FromFormat("the NumPy function %S (kernels have kernpkg.%s)", name, ours);
+    else if (PyType_Check(object))
+        text = PyUnicode_FromFormat("the class %S", name);
+    else
+        text = PyUnicode_FromFormat("the %s function %S (kernels do not have it)",
+                                    is_numpy ? "NumPy" : "Python", name);
+    Py_DECREF(name);
     return text;
 }
 

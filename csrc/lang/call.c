@@ -99,8 +99,10 @@ static KpValue construct(KpLower *l, KpType type, const KpValue *arguments, uint
         return kp_runtime(l, kp_const(l->b, type, kp_scalar_cast(type, value.type, value.scalar)));
     if (count == 1 && value.kind == KP_VALUE_RUNTIME && !kp_rank_of(value.type))
         return kp_runtime(l, kp_cast(l->b, type, value.ref));
-    kp_refuse(l, KP_ERROR_COMPILE, "%s(...) takes one number, not %s", kp_scalar_name(type),
-              count == 1 ? kp_describe(l, value) : kp_format(l->arena, "%u arguments", count));
+    bool may_name_float = value.kind == KP_VALUE_STRING && kp_is_float(type);
+    kp_refuse(l, KP_ERROR_COMPILE, "%s(...) takes one number, not %s%s", kp_scalar_name(type),
+              count == 1 ? kp_describe(l, value) : kp_format(l->arena, "%u arguments", count),
+              may_name_float ? "; for an infinity or a NaN write kernpkg.inf or kernpkg.nan" : "");
 }
 
 KpValue kp_apply(KpLower *l, KpValue callee, const KpValue *arguments, const char *const *keywords,

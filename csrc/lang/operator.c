@@ -62,6 +62,11 @@ KpUnified kp_unify(KpLower *l, const char *what, KpDomain domain, const KpValue 
 
     for (uint32_t k = 0; k < count; k++) {
         KpValue value = values[k];
+        if (value.kind == KP_VALUE_RUNTIME && kp_rank_of(value.type))
+            kp_refuse(l, KP_ERROR_COMPILE,
+                      "%s takes %s, not %s; a thread works on one element at a time, as in "
+                      "x[kernpkg.tid()]",
+                      what, domains[domain].name, kp_describe(l, value));
         if (!is_scalar(value) ||
             (value.type == unified.type &&
              !kp_type_within(value.type, domains[domain].first, domains[domain].last)))

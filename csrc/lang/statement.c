@@ -121,6 +121,12 @@ static void lower_update(KpLower *l, const KpNode *node)
     if (target->kind == KP_NODE_NAME) {
         KpValue old = kp_lower_expression(l, target), value = kp_lower_expression(l, node->value);
         kp_at(l, node);
+        if (kp_is_number(old) && kp_is_integer(old.type) && kp_is_number(value) &&
+            kp_is_float(value.type))
+            kp_refuse(l, KP_ERROR_COMPILE,
+                      "`%s` is %s and keeps that type, so it cannot be updated with %s; start it "
+                      "as a float, as in `%s = 0.0`, or convert the value",
+                      target->text, kp_describe(l, old), kp_describe(l, value), target->text);
         kp_assign(l, target, kp_lower_binary(l, node->operation, old, value));
         return;
     }
