@@ -179,6 +179,11 @@ static PyObject *get_devices(PyObject *module, PyObject *Py_UNUSED(ignored))
     return Py_BuildValue("[O]", ((KpState *)PyModule_GetState(module))->cpu);
 }
 
+static PyObject *get_cuda_devices(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
+{
+    return PyList_New(0);
+}
+
 static PyObject *is_cpu_available(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
 {
     Py_RETURN_TRUE;
@@ -195,6 +200,8 @@ static PyMethodDef functions[] = {
     {"set_device", KP_METHOD(set_device), METH_FASTCALL | METH_KEYWORDS,
      "set_device(ident)\n--\n\nChoose the default device."},
     {"get_devices", get_devices, METH_NOARGS, "get_devices()\n--\n\nA list of every device."},
+    {"get_cuda_devices", get_cuda_devices, METH_NOARGS,
+     "get_cuda_devices()\n--\n\nA list of the CUDA devices, which is empty for now."},
     {"is_cpu_available", is_cpu_available, METH_NOARGS,
      "is_cpu_available()\n--\n\nWhether kernels can run on the CPU, which they always can."},
     {"is_cuda_available", is_cuda_available, METH_NOARGS,

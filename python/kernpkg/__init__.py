@@ -70,6 +70,7 @@ from kernpkg._core import (
     full as full,
     full_like as full_like,
     func as func,
+    get_cuda_devices as get_cuda_devices,
     get_device as get_device,
     get_devices as get_devices,
     get_module as get_module,

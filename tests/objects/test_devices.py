@@ -6,6 +6,7 @@ import kernpkg as kp
 def test_the_cpu_is_the_only_device():
     cpu = kp.get_device()
     assert kp.get_devices() == [cpu]
+    assert kp.get_cuda_devices() == []
     assert kp.get_device("".join("cpu")) is kp.get_device(cpu) is cpu
     assert (cpu.alias, cpu.is_cpu, cpu.is_cuda) == ("cpu", True, False)
     assert kp.is_cpu_available() and not kp.is_cuda_available()
