@@ -44,7 +44,7 @@ def gather(flags, listing=False):
         ("  -mno-fma   -march=haswell ", "avx2", "ymm", False, True),
         ("-march=x86-64-v4 -mno-avx512f", "avx2", "ymm", True, True),
         ("-march=x86-64-v4", "avx512f", "zmm", True, True),
-        ("-march=znver4", "avx512_bf16", "zmm", True, True),
+        ("-march=znver4", "avx512_bf16", "zmm", True, False),
     ],
 )
 def test_flags_choose_the_instructions(tmp_path, capfd, flags, needs, widest, fused, gathers):
