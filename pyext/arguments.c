@@ -127,7 +127,8 @@ bool kp_gather_arguments(KpState *state, const KpKernel *kernel, PyObject *input
     return true;
 }
 
-static bool refuse_array(KpState *state, const char *label, KpType wanted, KpType given)
+static bool refuse_array(KpState *state, const char *label, KpType wanted, KpType given,
+                         bool written)
 {
     unsigned rank = kp_rank_of(given);
     if (rank != kp_rank_of(wanted))
@@ -142,11 +143,12 @@ static bool refuse_array(KpState *state, const char *label, KpType wanted, KpTyp
         reason = " (in a kernel, float means float32)";
     else if (kp_scalar_of(wanted) == KP_I32 && kp_scalar_of(given) == KP_I64)
         reason = " (in a kernel, int means int32)";
-    return kp_raise(state, KP_EXCEPTION_ARGUMENT,
-                    "%s is an %s, but was given %s data%s; either convert the data with "
-                    ".astype(np.%s), or annotate the parameter with the dtype kp.%s",
-                    label, kp_spell_type(wanted).text, kp_scalar_name(given), reason,
-                    kp_scalar_name(wanted), kp_scalar_name(given));
+    return kp_raise(
+        state, KP_EXCEPTION_ARGUMENT,
+        "%s is an %s, but was given %s data%s; either convert the data with "
+        ".astype(np.%s)%s, or annotate the parameter with the dtype kp.%s",
+        label, kp_spell_type(wanted).text, kp_scalar_name(given), reason, kp_scalar_name(wanted),
+        written ? " and keep that copy, which gets the results" : "", kp_scalar_name(given));
 }
 
 static bool pack_array(KpState *state, const char *label, KpType type, bool written,
@@ -156,7 +158,7 @@ static bool pack_array(KpState *state, const char *label, KpType type, bool writ
     if (!kp_view_from_python(state, argument, label, &view, keeper))
         return false;
     if (view.type != type && view.type != KP_VOID)
-        return refuse_array(state, label, type, view.type);
+        return refuse_array(state, label, type, view.type, written);
     if (written && !view.writable)
         return kp_raise(state, KP_EXCEPTION_ARGUMENT,
                         "%s is written by the kernel, but was given a read-only array; pass a "

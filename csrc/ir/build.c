@@ -56,6 +56,13 @@ KpFunction *kp_builder_finish(KpBuilder *b, const KpRef *results, uint32_t count
     return b->function;
 }
 
+KpScope *kp_move_to(KpBuilder *b, KpRef ref)
+{
+    KpScope *here = b->scope;
+    b->scope = b->places.items[ref].scope;
+    return here;
+}
+
 bool kp_is_visible(const KpBuilder *b, KpRef ref)
 {
     return ref && b->places.items[ref].scope->is_open;

@@ -54,6 +54,8 @@ static inline KpType kp_type_of(const KpBuilder *b, KpRef ref)
     return kp_built(b, ref)->type;
 }
 
+/* Goes on building in the region of a visible value. Returns the scope to come back to. */
+KpScope *kp_move_to(KpBuilder *b, KpRef ref);
 /* Whether `ref` may be used here: its region is still open. */
 bool kp_is_visible(const KpBuilder *b, KpRef ref);
 bool kp_constant_of(const KpBuilder *b, KpRef ref, KpScalar *value);

@@ -56,8 +56,8 @@ static KpValue earlier_value(KpLower *l, KpLoopFrame *frame, uint32_t variable, 
         return frame->carried[variable];
     if (frame)
         return carry(l, frame, variable, earlier_value(l, frame->outer, variable, form));
-    KpScope *here = l->b->scope;
-    l->b->scope = l->b->root; /* where both arms of any branch can see it */
+    /* Among the constants, where both arms of any branch can see it. */
+    KpScope *here = kp_move_to(l->b, kp_bool(l->b, false));
     KpValue zero = zero_like(l, form);
     l->b->scope = here;
     return zero;

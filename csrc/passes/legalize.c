@@ -35,10 +35,13 @@ static KpRef truncate(KpBuilder *b, KpType to, KpRef value)
     return kp_op(b, KP_SELECT, is_high, native_cast(b, KP_U64, value), result);
 }
 
-/* Lanes of u32 by one scalar: Granlund and Montgomery (1994), figure 4.1. */
+/* The magnitudes of lanes by that of one scalar: Granlund and Montgomery (1994), figure 4.1. */
 static KpRef divide_by_multiplier(KpBuilder *b, KpRef x, KpRef divisor)
 {
-    divisor = kp_op_int(b, KP_MAX, divisor, 1);
+    /* The multiplier is worked out where the divisor is, even if only a cold path needs it. */
+    KpScope *here = kp_move_to(b, divisor);
+    divisor = kp_cast(b, kp_type_of(b, x), divisor);
+    divisor = kp_op_int(b, KP_MAX, kp_cast(b, KP_U32, kp_op(b, KP_ABS, divisor)), 1);
     KpRef zeros = kp_op(b, KP_LEADING_ZEROS, kp_op_int(b, KP_SUB, divisor, 1));
     KpRef bits = kp_op(b, KP_SUB, kp_int(b, KP_U32, 32), zeros), wide = kp_cast(b, KP_U64, divisor);
     KpRef half = kp_int(b, KP_U64, 32);
@@ -46,13 +49,18 @@ static KpRef divide_by_multiplier(KpBuilder *b, KpRef x, KpRef divisor)
         kp_op(b, KP_SUB, native(b, KP_SHL, kp_int(b, KP_U64, 1), kp_cast(b, KP_U64, bits)), wide);
     KpRef multiplier =
         kp_op_int(b, KP_ADD, native(b, KP_DIV, native(b, KP_SHL, excess, half), wide), 1);
+    multiplier = kp_cast(b, KP_U32, multiplier);
+    KpRef first_shift = kp_op_int(b, KP_MIN, bits, 1),
+          last_shift = kp_op(b, KP_SUB, bits, first_shift);
+    b->scope = here;
+
     /* Widened as a vector, so that LLVM sees a 32 by 32 bit product. */
-    multiplier = kp_cast(b, KP_U64, kp_splat(b, kp_cast(b, KP_U32, multiplier)));
-    KpRef product = kp_op(b, KP_MUL, kp_cast(b, KP_U64, x), multiplier);
+    x = kp_cast(b, KP_U32, kp_op(b, KP_ABS, x));
+    KpRef product =
+        kp_op(b, KP_MUL, kp_cast(b, KP_U64, x), kp_cast(b, KP_U64, kp_splat(b, multiplier)));
     KpRef high = kp_cast(b, KP_U32, native(b, KP_SHR, product, half));
-    KpRef first_shift = kp_op_int(b, KP_MIN, bits, 1);
     KpRef sum = kp_op(b, KP_ADD, high, native(b, KP_SHR, kp_op(b, KP_SUB, x, high), first_shift));
-    return native(b, KP_SHR, sum, kp_op(b, KP_SUB, bits, first_shift));
+    return native(b, KP_SHR, sum, last_shift);
 }
 
 /* No CPU divides vectors of integers. */
@@ -60,8 +68,8 @@ static KpRef divide_lanes(KpBuilder *b, KpRef x, KpRef y)
 {
     KpType type = kp_scalar_of(kp_type_of(b, x)), word = type == KP_U32 ? KP_U32 : KP_I32;
     const KpInst *divisor = kp_built(b, y);
-    if (divisor->op !=
-        KP_SPLAT) { /* a double holds the quotient of 32-bit numbers closely enough */
+    if (divisor->op != KP_SPLAT) {
+        /* A double holds the quotient of 32-bit numbers closely enough. */
         y = kp_op(b, KP_SELECT, kp_op_int(b, KP_EQ, y, 0), kp_int(b, type, 1), y);
         KpRef exact = native(b, KP_DIV, kp_cast(b, KP_F64, x), kp_cast(b, KP_F64, y));
         return kp_cast(b, type,
@@ -69,9 +77,7 @@ static KpRef divide_lanes(KpBuilder *b, KpRef x, KpRef y)
     }
     x = kp_cast(b, word, x);
     y = kp_cast(b, word, divisor->args[0]);
-    KpRef quotient = divide_by_multiplier(b, kp_cast(b, KP_U32, kp_op(b, KP_ABS, x)),
-                                          kp_cast(b, KP_U32, kp_op(b, KP_ABS, y)));
-    quotient = kp_cast(b, word, quotient);
+    KpRef quotient = kp_cast(b, word, divide_by_multiplier(b, x, divisor->args[0]));
     if (kp_is_signed(type)) {
         KpRef sign = native(b, KP_SHR, kp_op(b, KP_XOR, x, y), kp_int(b, word, 31));
         quotient = kp_op(b, KP_SUB, kp_op(b, KP_XOR, quotient, sign), sign);
@@ -100,6 +106,35 @@ static KpRef divide(KpBuilder *b, KpOp op, KpRef x, KpRef y)
     KpRef rounded_up = kp_op(b, KP_AND, kp_op_int(b, KP_NE, remainder, 0),
                              kp_op_int(b, KP_LT, kp_op(b, KP_XOR, remainder, y), 0));
     return kp_op(b, KP_SUB, quotient, kp_cast(b, kp_type_of(b, x), rounded_up));
+}
+
+static bool has_term(const KpBuilder *b, KpRef sum, KpRef term, unsigned depth)
+{
+    const KpInst *inst = kp_built(b, sum);
+    if (inst->op == KP_SPLAT)
+        return has_term(b, inst->args[0], term, depth);
+    return sum == term || (depth && inst->op == KP_ADD &&
+                           (has_term(b, inst->args[0], term, depth - 1) ||
+                            has_term(b, inst->args[1], term, depth - 1)));
+}
+
+/* `(i + n) % n` is how an index is wrapped, and then two subtractions nearly always do. */
+static KpRef integer_remainder(KpBuilder *b, KpRef x, KpRef y)
+{
+    KpRef period = kp_built(b, y)->op == KP_SPLAT ? kp_built(b, y)->args[0] : y;
+    if (kp_type_of(b, period) != KP_I32 || kp_built(b, y)->op == KP_CONST ||
+        !has_term(b, x, period, 3))
+        return divide(b, KP_REM, x, y);
+    KpRef rest = kp_cast(b, KP_U32, x), size = kp_cast(b, KP_U32, period);
+    for (int step = 0; step < 2; step++)
+        rest = kp_op(b, KP_MIN, rest, kp_op(b, KP_SUB, rest, size));
+    /* Up to this size, a negative x stays too large. */
+    KpRef limit =
+        kp_op(b, KP_SELECT, kp_op_int(b, KP_LE, size, INT32_MAX / 3), size, kp_int(b, KP_U32, 0));
+    KpBranch far = kp_if_open(b, kp_any(b, kp_op(b, KP_LE, limit, rest)), KP_FLAG_UNLIKELY);
+    KpRef divided = divide(b, KP_REM, x, y);
+    kp_if_else(b, &far);
+    return kp_if_end(b, &far, divided, kp_cast(b, KP_I32, rest));
 }
 
 /* While the quotient is a small whole number it is right or one too large, and the fused remainder
@@ -133,6 +168,8 @@ static bool rewrite(KpRewriter *r, KpRef ref, const KpInst *inst)
     if (shifts)
         r->map[ref] = native(r->b, inst->op, x,
                              kp_op_int(r->b, KP_AND, y, 8 * kp_scalar_bytes(inst->type) - 1));
+    else if (inst->op == KP_REM && is_integer)
+        r->map[ref] = integer_remainder(r->b, x, y);
     else if (divides && is_integer)
         r->map[ref] = divide(r->b, inst->op, x, y);
     else if (inst->op == KP_REM && target->has_fma && target->has_rounding)

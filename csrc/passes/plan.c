@@ -27,7 +27,8 @@ static void add_inst(void *context, const KpFunction *function, KpRef ref)
         totals->rank = inst->immediate + 1;
 }
 
-/* A loop is a chain of dependent operations, so a second register per value runs almost free. */
+/* A second register per value hides the latency of a loop or a sum, and halves the scalar work. It
+ * also doubles what the edges of each row cost. */
 static unsigned choose_width(const KpCompile *c)
 {
     unsigned native = c->target->vector_bytes / 4;
@@ -35,7 +36,8 @@ static unsigned choose_width(const KpCompile *c)
         return 1;
     if (c->options->simd_width)
         return (unsigned)c->options->simd_width;
-    return c->plan.has_loops && c->plan.cost <= DOUBLED_WIDTH_COST ? 2 * native : native;
+    bool gains = c->plan.has_loops || (c->plan.rank <= 1 && native <= 8);
+    return gains && c->plan.cost <= DOUBLED_WIDTH_COST ? 2 * native : native;
 }
 
 void kp_pass_plan(KpCompile *c)

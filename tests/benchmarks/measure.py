@@ -15,7 +15,7 @@ import numpy as np
 from workloads import WORKLOADS
 
 LIBRARY = os.environ["KERNEL_LIB"]
-SECONDS_PER_FIGURE = 0.7
+SECONDS_PER_FIGURE = 0.3
 
 
 def prepare(name, dim, arguments):

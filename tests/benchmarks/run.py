@@ -16,6 +16,7 @@ from workloads import WORKLOADS
 HERE = Path(__file__).resolve().parent
 # What each library installs, besides NumPy.
 PACKAGES = {"kernpkg": ["kernpkg"], "warp": ["warp"], "numba": ["numba", "llvmlite"]}
+ROUNDS = 4
 OTHERS = ("launch", "startup", "size", "memory")
 CACHE_VARIABLES = ("KERNPKG_KERNEL_CACHE_DIR", "WARP_CACHE_PATH", "NUMBA_CACHE_DIR")
 
@@ -56,8 +57,20 @@ def installed_bytes(library):
     return sum(path.stat().st_size for path in files if path.suffix != ".pyc")
 
 
-def measure(library, names):
-    print(f"Measuring {library}...", file=sys.stderr)
+def race(libraries, kernels):
+    """The libraries take turns, so that a busy spell on the machine does not fall on one alone."""
+    figures = {library: {} for library in libraries}
+    with tempfile.TemporaryDirectory() as cache:
+        for turn in range(ROUNDS if kernels else 0):
+            print(f"Kernels, round {turn + 1} of {ROUNDS}...", file=sys.stderr)
+            for library, best in figures.items():
+                for name, run in in_subprocess(library, cache, "measure.py", *kernels).items():
+                    best[name] = min(best.get(name, run), run, key=lambda run: run["seconds"])
+    return figures
+
+
+def measure_others(library, names):
+    print(f"Launches and start-up of {library}...", file=sys.stderr)
     timed = [name for name in names if name not in ("startup", "size")]
     with tempfile.TemporaryDirectory() as cache:
         figures = in_subprocess(library, cache, "measure.py", *timed)
@@ -92,7 +105,9 @@ def main():
     kernels = [name for name in WORKLOADS if name in options.only or "throughput" in options.only]
     others = [name for name in OTHERS if name in options.only]
 
-    figures = {library: measure(library, kernels + others) for library in options.libs}
+    figures = race(options.libs, kernels)
+    for library in options.libs if others else []:
+        figures[library] |= measure_others(library, others)
     for name in kernels:
         workload = WORKLOADS[name]()
         check_agreement(figures, name, workload.tolerance, workload.outliers)

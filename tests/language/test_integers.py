@@ -5,6 +5,8 @@ import operator
 import numpy as np
 import pytest
 
+import kernpkg as kp
+
 from .support import (
     INT_MAX,
     INTEGERS,
@@ -207,3 +209,16 @@ def test_chained_comparisons():
     a, b, c = combinations(*[np.arange(3, dtype=np.int32)] * 3)
     expected = {"a < b < c": (a < b) & (b < c), "0 < a == b >= c": (a > 0) & (a == b) & (b >= c)}
     check_expressions(expected, "bool", a=a, b=b, c=c)
+
+
+def test_wrapping_idiom_is_exact_for_any_operands():
+    @kp.kernel
+    def k(a: kp.array[int], n: int, out: kp.array[int]):
+        i = kp.tid()
+        out[i] = (a[i] + n) % n
+
+    a = np.concatenate([np.arange(-40, 40), edge_values("int32")]).astype(np.int32)
+    for n in (1, 7, 16, -7, 2**29, 2**30, 2**31 - 1, -(2**31)):
+        out = np.zeros_like(a)
+        kp.launch(k, dim=len(a), inputs=[a, n, out])
+        np.testing.assert_array_equal(out, np.fmod((a + np.int32(n)).astype(np.int64), n))

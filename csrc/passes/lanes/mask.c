@@ -1,7 +1,7 @@
 /* Working with the set of active lanes. */
 #include "passes/lanes/lanes.h"
 
-enum { MAX_UNROLLED_LANES = 16 };
+enum { MAX_UNROLLED_LANES = 32 };
 
 static KpRef all_bits(KpLanes *l)
 {
