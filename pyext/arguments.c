@@ -67,7 +67,7 @@ static PyObject *as_list_or_tuple(KpState *state, PyObject *sequence, const char
         !PyUnicode_Check(sequence) && !kp_is_array(state, sequence))
         return PySequence_Tuple(sequence);
     return kp_raise(state, KP_EXCEPTION_ARGUMENT,
-                    "`%s` must be a list of arguments, as in %s=[x], not a %s object", what, what,
+                    "`%s` must be a list of arguments, as in %s=[x], not %s", what, what,
                     kp_type_name_of(sequence).text);
 }
 
@@ -127,7 +127,8 @@ bool kp_gather_arguments(KpState *state, const KpKernel *kernel, PyObject *input
     return true;
 }
 
-static bool refuse_array(KpState *state, const char *label, KpType wanted, KpType given)
+static bool refuse_array(KpState *state, const char *label, KpType wanted, KpType given,
+                         bool written)
 {
     unsigned rank = kp_rank_of(given);
     if (rank != kp_rank_of(wanted))
@@ -142,11 +143,12 @@ static bool refuse_array(KpState *state, const char *label, KpType wanted, KpTyp
         reason = " (in a kernel, float means float32)";
     else if (kp_scalar_of(wanted) == KP_I32 && kp_scalar_of(given) == KP_I64)
         reason = " (in a kernel, int means int32)";
-    return kp_raise(state, KP_EXCEPTION_ARGUMENT,
-                    "%s is an %s, but was given %s data%s; either convert the data with "
-                    ".astype(np.%s), or annotate the parameter with the dtype kp.%s",
-                    label, kp_spell_type(wanted).text, kp_scalar_name(given), reason,
-                    kp_scalar_name(wanted), kp_scalar_name(given));
+    return kp_raise(
+        state, KP_EXCEPTION_ARGUMENT,
+        "%s is an %s, but was given %s data%s; either convert the data with "
+        ".astype(np.%s)%s, or annotate the parameter with the dtype kp.%s",
+        label, kp_spell_type(wanted).text, kp_scalar_name(given), reason, kp_scalar_name(wanted),
+        written ? " and keep that copy, which gets the results" : "", kp_scalar_name(given));
 }
 
 static bool refuse_device(KpState *state, const char *label, PyObject *argument, const KpView *view,
@@ -185,7 +187,8 @@ static bool pack_array(KpState *state, const KpKernel *kernel, const KpBuild *bu
     if (!kp_view_from_python(state, argument, label, view, keeper))
         return false;
     if (view->type != kernel->types[index] && view->type != KP_VOID)
-        return refuse_array(state, label, kernel->types[index], view->type);
+        return refuse_array(state, label, kernel->types[index], view->type,
+                            build->plan.uses[index].written);
     /* Pinned memory too: nothing would order the host's use of it with the kernel's. */
     if (view->device != build->machine.device && !is_nowhere(view, *keeper))
         return refuse_device(state, label, argument, view, build->machine.device);
