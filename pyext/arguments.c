@@ -127,8 +127,8 @@ bool kp_gather_arguments(KpState *state, const KpKernel *kernel, PyObject *input
     return true;
 }
 
-static bool refuse_array(KpState *state, const char *label, KpType wanted, KpType given,
-                         bool written)
+__attribute__((cold)) static bool refuse_array(KpState *state, const char *label, KpType wanted,
+                                               KpType given, bool written)
 {
     unsigned rank = kp_rank_of(given);
     if (rank != kp_rank_of(wanted))
@@ -151,8 +151,9 @@ static bool refuse_array(KpState *state, const char *label, KpType wanted, KpTyp
         written ? " and keep that copy, which gets the results" : "", kp_scalar_name(given));
 }
 
-static bool refuse_device(KpState *state, const char *label, PyObject *argument, const KpView *view,
-                          KpCudaDevice *wanted)
+__attribute__((cold)) static bool refuse_device(KpState *state, const char *label,
+                                                PyObject *argument, const KpView *view,
+                                                KpCudaDevice *wanted)
 {
     PyObject *here = kp_device_object(state, wanted);
     PyObject *there = here ? kp_device_object(state, view->device) : NULL;
@@ -180,8 +181,9 @@ static bool is_nowhere(const KpView *view, PyObject *keeper)
 }
 
 /* *keeper is NULL on entry, and may be set even on failure. */
-static bool pack_array(KpState *state, const KpKernel *kernel, const KpBuild *build, uint32_t index,
-                       PyObject *argument, KpArrayArgument *slot, KpView *view, PyObject **keeper)
+static inline bool pack_array(KpState *state, const KpKernel *kernel, const KpBuild *build,
+                              uint32_t index, PyObject *argument, KpArrayArgument *slot,
+                              KpView *view, PyObject **keeper)
 {
     const char *label = kernel->labels[index];
     if (!kp_view_from_python(state, argument, label, view, keeper))
@@ -204,8 +206,9 @@ static bool pack_array(KpState *state, const KpKernel *kernel, const KpBuild *bu
     return true;
 }
 
-static bool pack(KpState *state, const KpKernel *kernel, const KpBuild *build, uint32_t index,
-                 PyObject *argument, void *slot, KpView *view, PyObject **keeper)
+static inline bool pack(KpState *state, const KpKernel *kernel, const KpBuild *build,
+                        uint32_t index, PyObject *argument, void *slot, KpView *view,
+                        PyObject **keeper)
 {
     KpType type = kernel->types[index];
     if (kp_rank_of(type))

@@ -191,7 +191,8 @@ static bool log_build(KpState *state, const KpKernel *kernel, const KpBuild *bui
                   outcome);
 }
 
-static KpBuild *add_build(KpState *state, KpKernel *kernel, KpCudaDevice *device)
+__attribute__((cold, noinline)) static KpBuild *add_build(KpState *state, KpKernel *kernel,
+                                                          KpCudaDevice *device)
 {
     KpSettings settings = kp_copy_settings(&kernel->settings);
     KpMachine machine;

@@ -24,7 +24,7 @@ typedef struct Run {
 } Run;
 
 /* Completes the argument block, and gives the variant that it calls for. */
-static const KpVariantCode *prepare(Run *run)
+static inline const KpVariantCode *prepare(Run *run)
 {
     KpKernel *kernel = run->kernel;
     const KpExtents *extents = run->extents;

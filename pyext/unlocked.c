@@ -52,7 +52,9 @@ static bool write_output(void *thread, const char *text, size_t length)
 
 void kp_unlock(KpUnlocked *call)
 {
-    *call = (KpUnlocked){.host = {is_interrupted, write_output, PyEval_SaveThread()}};
+    /* Field by field: GCC clears the whole with `rep stos`, which a small launch would notice. */
+    call->warning = call->error = (KpError){0};
+    call->host = (KpLaunchHost){is_interrupted, write_output, PyEval_SaveThread()};
 }
 
 bool kp_relock(KpState *state, KpUnlocked *call, bool done)

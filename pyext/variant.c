@@ -272,7 +272,9 @@ static bool is_ready(const KpVariantCode *code)
     return code->code || code->function;
 }
 
-static bool compile_variant(KpState *state, KpKernel *kernel, KpBuild *build, KpVariant variant)
+/* Cold, so that a launch which finds its code ready does not pay for this frame. */
+__attribute__((cold, noinline)) static bool compile_variant(KpState *state, KpKernel *kernel,
+                                                            KpBuild *build, KpVariant variant)
 {
     KpVariantCode *code = &build->variants[variant];
     Job job = begin_job(kernel, build, variant);

@@ -1,7 +1,5 @@
 """Which files a module is compiled to and loaded from. The extension writes and reads them."""
 
-from __future__ import annotations
-
 import operator
 import os
 import re
@@ -13,9 +11,9 @@ from kernpkg import _core, _options
 from kernpkg._core import ArgumentError, Device, Error, InvalidValueError, Module
 
 if TYPE_CHECKING:
-    from pathlib import Path
+    from pathlib import Path  # which takes milliseconds to import
 
-    Devices = Device | str | Iterable[Device | str] | None
+Devices = Device | str | Iterable[Device | str] | None
 
 EXTENSION = ".kpaot"
 ARCHITECTURES = range(50, 1000)
@@ -41,7 +39,7 @@ def compile_aot_module(
     module_dir: str | os.PathLike[str] | None = None,
     use_ptx: bool | None = None,
     strip_hash: bool | None = None,
-) -> list[Path]:
+) -> list["Path"]:
     """Compile every kernel of a module into one file for each target, and return their paths.
 
     The targets are each `device`, and then each CUDA `arch`, such as 90, which needs no GPU; with
@@ -118,7 +116,7 @@ def _architecture(given: Any) -> int:
     return operator.index(given)
 
 
-def _directory(given: Any) -> Path:
+def _directory(given: Any) -> "Path":
     from pathlib import Path
 
     if given is None:
@@ -155,19 +153,19 @@ def _stem(module: Module) -> str:
     return re.sub(r"[^\w.-]", lambda match: f"%{ord(match[0]):02x}", module.name)
 
 
-def _path(directory: Path, module: Module, target: Target | None) -> Path:
+def _path(directory: "Path", module: Module, target: Target | None) -> "Path":
     return directory / f"{_stem(module)}.{target or _core._CPU_MACHINE}{EXTENSION}"
 
 
-def _stored_targets(directory: Path, module: Module) -> list[str]:
+def _stored_targets(directory: "Path", module: Module) -> list[str]:
     pattern = re.compile(rf"{re.escape(_stem(module))}\.(\w+){re.escape(EXTENSION)}")
     names = os.listdir(directory) if directory.is_dir() else []
     return sorted(match[1] for match in map(pattern.fullmatch, names) if match)
 
 
 def _find_file(
-    directory: Path, module: Module, device: Device, arch: int | None, use_ptx: bool | None
-) -> Path:
+    directory: "Path", module: Module, device: Device, arch: int | None, use_ptx: bool | None
+) -> "Path":
     stored = _stored_targets(directory, module)
     if device.is_cuda:
         matches = (re.fullmatch(r"(compute|sm)_([1-9][0-9]{1,2})([af]?)", each) for each in stored)

@@ -533,7 +533,7 @@ def launch(
 ) -> Launch: ...
 
 _CPU_MACHINE: str
-_Target: TypeAlias = tuple[_Flag, int, str]
+_Target: TypeAlias = tuple[builtins.bool, int, str]
 
 def _choose_cuda_target(
     module: Module, architecture: int, is_named: _Flag, use_ptx: _Flag | None, /
