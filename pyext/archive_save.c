@@ -59,7 +59,7 @@ static bool save(KpState *state, KpModule *module, KpMachine machine, KpArchive 
         done = add_kernel(state, archive, (KpKernel *)PyList_GetItem(kernels, (Py_ssize_t)index),
                           machine, &builds[index]);
     done = done && write_file(state, archive, path);
-    for (uint32_t index = 0; builds && index < archive->kernel_count; index++) {
+    for (uint32_t index = 0; builds && archive->kernels && index < archive->kernel_count; index++) {
         kp_build_release(builds[index]);
         for (KpVariant variant = 0; variant < KP_VARIANT_COUNT; variant++)
             free(archive->kernels[index].code[variant].data);
