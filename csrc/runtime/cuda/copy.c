@@ -59,20 +59,20 @@ static bool queue_bytes(const Copy *copy, KpCuStream stream, const KpCudaView *t
 static bool move_bytes(const Copy *copy, KpCudaStream *stream, const KpCudaView *to,
                        const KpCudaView *from)
 {
-    KpScope scope;
+    KpContextScope scope;
     bool blocks = !to->device && !to->memory;
     if (!from->device && !from->memory) {
-        if (!kp_scope_enter(&scope, stream->device, copy->error))
+        if (!kp_context_enter(&scope, stream->device, copy->error))
             return false;
         blocks = copy->size > SMALL_UPLOAD || is_pinned_by_another(from);
-        kp_scope_leave(&scope);
+        kp_context_leave(&scope);
     }
     if ((blocks && !synchronize(copy, stream)) ||
-        !kp_scope_enter(&scope, stream->device, copy->error))
+        !kp_context_enter(&scope, stream->device, copy->error))
         return false;
     bool moved = queue_bytes(copy, stream->handle, to, from) &&
                  (!blocks || KP_DRIVER(copy->error, cuStreamSynchronize, stream->handle));
-    kp_scope_leave(&scope);
+    kp_context_leave(&scope);
     return moved;
 }
 

@@ -104,11 +104,11 @@ KpCudaDevice *kp_cuda_device_of_address(const void *address, KpError *error)
         return NULL;
     KpCuResult result = find_ordinal(address, &ordinal);
     if (result == KP_CUDA_ERROR_INVALID_CONTEXT) { /* so make one only if the driver insists */
-        KpScope scope;
-        if (!kp_scope_enter(&scope, any, error))
+        KpContextScope scope;
+        if (!kp_context_enter(&scope, any, error))
             return NULL;
         result = find_ordinal(address, &ordinal);
-        kp_scope_leave(&scope);
+        kp_context_leave(&scope);
     }
     if (result == KP_CUDA_ERROR_INVALID_VALUE) {
         kp_error_set(error, KP_ERROR_VALUE, NULL, "the address %p is not in CUDA memory", address);
@@ -118,7 +118,7 @@ KpCudaDevice *kp_cuda_device_of_address(const void *address, KpError *error)
                                                                    : NULL;
 }
 
-static bool switch_to(KpScope *scope, KpCuContext context, KpError *error)
+static bool switch_to(KpContextScope *scope, KpCuContext context, KpError *error)
 {
     if (!KP_DRIVER(error, cuCtxGetCurrent, &scope->previous))
         return false;
@@ -130,14 +130,14 @@ static bool switch_to(KpScope *scope, KpCuContext context, KpError *error)
 static void retain_context(KpCudaState *state, KpError *error)
 {
     KpCuContext context;
-    KpScope scope;
+    KpContextScope scope;
     if (!KP_DRIVER(error, cuDevicePrimaryCtxRetain, &context, state->handle) ||
         !switch_to(&scope, context, error))
         return;
     if (KP_DRIVER(error, cuStreamCreateWithPriority, &state->side_stream, KP_CU_STREAM_NON_BLOCKING,
                   0))
         state->context = context;
-    kp_scope_leave(&scope);
+    kp_context_leave(&scope);
 }
 
 KpCuContext kp_cuda_context(KpCudaDevice *device, KpError *error)
@@ -161,13 +161,13 @@ bool kp_cuda_has_context(const KpCudaDevice *device)
     return device->state->context;
 }
 
-bool kp_scope_enter(KpScope *scope, KpCudaDevice *device, KpError *error)
+bool kp_context_enter(KpContextScope *scope, KpCudaDevice *device, KpError *error)
 {
     KpCuContext context = kp_cuda_context(device, error);
     return context && switch_to(scope, context, error);
 }
 
-void kp_scope_leave(const KpScope *scope)
+void kp_context_leave(const KpContextScope *scope)
 {
     if (scope->has_switched)
         kp_driver.cuCtxSetCurrent(scope->previous);
@@ -175,11 +175,11 @@ void kp_scope_leave(const KpScope *scope)
 
 bool kp_cuda_free_bytes(KpCudaDevice *device, size_t *bytes, KpError *error)
 {
-    KpScope scope;
-    if (!kp_scope_enter(&scope, device, error))
+    KpContextScope scope;
+    if (!kp_context_enter(&scope, device, error))
         return false;
     size_t total;
     bool known = KP_DRIVER(error, cuMemGetInfo, bytes, &total);
-    kp_scope_leave(&scope);
+    kp_context_leave(&scope);
     return known;
 }

@@ -14,8 +14,8 @@ static KpCudaEvent *allocate(KpCudaDevice *device, bool has_timing, KpError *err
 
 KpCudaEvent *kp_cuda_event_create(KpCudaDevice *device, bool has_timing, KpError *error)
 {
-    KpScope scope;
-    if (!kp_scope_enter(&scope, device, error))
+    KpContextScope scope;
+    if (!kp_context_enter(&scope, device, error))
         return NULL;
     KpCudaEvent *event = allocate(device, has_timing, error);
     unsigned flags = has_timing ? KP_CU_EVENT_DEFAULT : KP_CU_EVENT_DISABLE_TIMING;
@@ -23,7 +23,7 @@ KpCudaEvent *kp_cuda_event_create(KpCudaDevice *device, bool has_timing, KpError
         free(event);
         event = NULL;
     }
-    kp_scope_leave(&scope);
+    kp_context_leave(&scope);
     return event;
 }
 
@@ -49,10 +49,10 @@ void kp_cuda_event_release(KpCudaEvent *event)
 {
     if (!event || --event->references)
         return;
-    KpScope scope;
-    if (!event->is_foreign && kp_scope_enter(&scope, event->device, NULL)) {
+    KpContextScope scope;
+    if (!event->is_foreign && kp_context_enter(&scope, event->device, NULL)) {
         kp_driver.cuEventDestroy(event->handle);
-        kp_scope_leave(&scope);
+        kp_context_leave(&scope);
     }
     free(event);
 }
@@ -74,11 +74,11 @@ bool kp_cuda_event_was_recorded(const KpCudaEvent *event)
 
 bool kp_cuda_event_query(KpCudaEvent *event, bool *is_complete, KpError *error)
 {
-    KpScope scope;
-    if (!kp_scope_enter(&scope, event->device, error))
+    KpContextScope scope;
+    if (!kp_context_enter(&scope, event->device, error))
         return false;
     KpCuResult result = kp_driver.cuEventQuery(event->handle);
-    kp_scope_leave(&scope);
+    kp_context_leave(&scope);
     return kp_check_query("cuEventQuery", result, is_complete, error);
 }
 
@@ -96,11 +96,11 @@ bool kp_cuda_event_elapsed(KpCudaEvent *start, KpCudaEvent *end, float *millisec
 {
     const char *need = why_not_timed(start, end);
     if (!need) {
-        KpScope scope;
-        if (!kp_scope_enter(&scope, start->device, error))
+        KpContextScope scope;
+        if (!kp_context_enter(&scope, start->device, error))
             return false;
         KpCuResult result = kp_driver.cuEventElapsedTime(milliseconds, start->handle, end->handle);
-        kp_scope_leave(&scope);
+        kp_context_leave(&scope);
         if (result != KP_CUDA_ERROR_NOT_READY)
             return kp_driver_check("cuEventElapsedTime", result, error);
         need = "be complete; synchronize them first";

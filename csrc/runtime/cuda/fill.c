@@ -58,14 +58,14 @@ static bool replicate(KpCuStream stream, KpCuAddress address, size_t size, const
 static bool fill_contiguous(KpCudaStream *stream, const char *data, size_t size, const void *value,
                             size_t element_bytes, KpError *error)
 {
-    KpScope scope;
-    if (!kp_scope_enter(&scope, stream->device, error))
+    KpContextScope scope;
+    if (!kp_context_enter(&scope, stream->device, error))
         return false;
     KpCuAddress address = (uintptr_t)data;
     size_t period = find_period(value, element_bytes, address);
     bool queued = period ? set_units(stream->handle, address, size, value, period, error)
                          : replicate(stream->handle, address, size, value, element_bytes, error);
-    kp_scope_leave(&scope);
+    kp_context_leave(&scope);
     return queued;
 }
 

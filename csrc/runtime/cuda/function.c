@@ -24,10 +24,10 @@ static bool load_module(KpCudaFunction *function, KpBytes image, KpError *error)
 
 static void destroy(KpCudaFunction *function)
 {
-    KpScope scope;
-    if (function->module && kp_scope_enter(&scope, function->device, NULL)) {
+    KpContextScope scope;
+    if (function->module && kp_context_enter(&scope, function->device, NULL)) {
         kp_driver.cuModuleUnload(function->module);
-        kp_scope_leave(&scope);
+        kp_context_leave(&scope);
     }
     kp_program_free(function->program);
     free(function);
@@ -43,16 +43,16 @@ KpCudaFunction *kp_cuda_function_load(KpCudaDevice *device, KpBytes image, const
     }
     *function =
         (KpCudaFunction){.device = device, .program = kp_program_retain(program), .references = 1};
-    KpScope scope;
+    KpContextScope scope;
     int limit = 0;
-    bool loaded = kp_scope_enter(&scope, device, error);
+    bool loaded = kp_context_enter(&scope, device, error);
     if (loaded) {
         loaded =
             load_module(function, image, error) &&
             KP_DRIVER(error, cuModuleGetFunction, &function->handle, function->module, symbol) &&
             KP_DRIVER(error, cuFuncGetAttribute, &limit, KP_CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK,
                       function->handle);
-        kp_scope_leave(&scope);
+        kp_context_leave(&scope);
     }
     function->max_block_threads = (unsigned)limit;
     if (loaded)

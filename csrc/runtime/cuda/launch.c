@@ -103,7 +103,7 @@ bool kp_cuda_launch_enqueue(const KpLaunch *launch, KpCudaFunction *function,
     memcpy(parameter.block, launch->arguments, block_bytes);
 
     KpCudaMemory *far = NULL;
-    KpScope scope;
+    KpContextScope scope;
     bool queued =
         (!kp_passes_by_pointer(block_bytes) || ((far = kp_cuda_allocate(stream, size, error)) &&
                                                 kp_cuda_memory_use(far, stream, 0, error))) &&

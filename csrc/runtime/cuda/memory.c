@@ -140,14 +140,14 @@ static bool allocate_on_host(KpCudaMemory *memory, size_t size, KpError *error)
 static KpCudaMemory *allocate(KpCudaDevice *device, KpCudaStream *stream, size_t size,
                               KpError *error)
 {
-    KpScope scope;
+    KpContextScope scope;
     kp_memory_reap(false);
-    if (!kp_scope_enter(&scope, device, error))
+    if (!kp_context_enter(&scope, device, error))
         return NULL;
     KpCudaMemory *memory = create(device, error);
     bool allocated = memory && (!size || (stream ? allocate_on_device(memory, stream, size, error)
                                                  : allocate_on_host(memory, size, error)));
-    kp_scope_leave(&scope);
+    kp_context_leave(&scope);
     if (allocated)
         return memory;
     kp_cuda_memory_release(memory);
@@ -239,7 +239,7 @@ static void free_pooled(const KpCudaMemory *memory)
             if (!kp_cuda_stream_wait_stream(stream, memory->users[i].stream, NULL))
                 return;
     }
-    KpScope scope;
+    KpContextScope scope;
     if (kp_stream_enter(&scope, stream, NULL)) {
         kp_driver.cuMemFreeAsync((uintptr_t)memory->address, stream->handle);
         kp_stream_leave(&scope, stream);
@@ -248,15 +248,15 @@ static void free_pooled(const KpCudaMemory *memory)
 
 static void free_unused(KpCudaMemory *memory)
 {
-    KpScope scope;
+    KpContextScope scope;
     if (memory->kind == FOREIGN) {
         memory->release(memory->owner);
-    } else if (kp_scope_enter(&scope, memory->device, NULL)) {
+    } else if (kp_context_enter(&scope, memory->device, NULL)) {
         if (memory->kind == PINNED)
             kp_driver.cuMemFreeHost(memory->address);
         else
             kp_driver.cuMemFree((uintptr_t)memory->address);
-        kp_scope_leave(&scope);
+        kp_context_leave(&scope);
     }
     discard(memory);
 }

@@ -58,8 +58,8 @@ bool kp_cuda_pool_set_enabled(KpCudaDevice *device, bool enabled, KpError *error
 
 bool kp_cuda_pool_usage(KpCudaDevice *device, KpCudaPoolUsage *usage, KpError *error)
 {
-    KpScope scope;
-    if (!kp_scope_enter(&scope, device, error))
+    KpContextScope scope;
+    if (!kp_context_enter(&scope, device, error))
         return false;
     KpCuPool pool = kp_pool_of(device, error);
     bool known = pool &&
@@ -69,19 +69,19 @@ bool kp_cuda_pool_usage(KpCudaDevice *device, KpCudaPoolUsage *usage, KpError *e
                            &usage->most_used_bytes) &&
                  KP_DRIVER(error, cuMemPoolGetAttribute, pool, KP_CU_MEMPOOL_ATTR_RELEASE_THRESHOLD,
                            &usage->release_threshold);
-    kp_scope_leave(&scope);
+    kp_context_leave(&scope);
     return known;
 }
 
 bool kp_cuda_pool_set_release_threshold(KpCudaDevice *device, uint64_t bytes, KpError *error)
 {
-    KpScope scope;
-    if (!kp_scope_enter(&scope, device, error))
+    KpContextScope scope;
+    if (!kp_context_enter(&scope, device, error))
         return false;
     KpCuPool pool = kp_pool_of(device, error);
     bool is_set = pool && KP_DRIVER(error, cuMemPoolSetAttribute, pool,
                                     KP_CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &bytes);
-    kp_scope_leave(&scope);
+    kp_context_leave(&scope);
     return is_set;
 }
 
@@ -142,12 +142,12 @@ bool kp_cuda_access_set_enabled(KpCudaDevice *owner, KpCudaDevice *peer, KpCudaA
     if (owner == peer || !is_supported)
         return true;
 
-    KpScope scope;
-    if (!kp_scope_enter(&scope, is_plain ? peer : owner, error))
+    KpContextScope scope;
+    if (!kp_context_enter(&scope, is_plain ? peer : owner, error))
         return false;
     bool is_set = is_plain ? set_plain_access(owner, enabled, error)
                            : set_pool_access(owner, peer, enabled, error);
-    kp_scope_leave(&scope);
+    kp_context_leave(&scope);
     uint64_t bit = UINT64_C(1) << peer->ordinal;
     if (is_set && enabled)
         owner->state->access[kind] |= bit;

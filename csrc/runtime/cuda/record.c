@@ -107,7 +107,7 @@ static void forget_launches(KpRecord *record)
 bool kp_record_queue_check(KpCudaStream *stream, uint64_t *ticket, KpError *error)
 {
     KpRecord *record = &stream->record;
-    KpScope scope;
+    KpContextScope scope;
     *ticket = 0;
     if (!kp_record_is_unheard(stream))
         return true;
@@ -136,19 +136,19 @@ bool kp_record_was_blank(KpCudaStream *stream, uint64_t ticket)
 
 bool kp_record_peek(KpCudaStream *stream, bool *is_blank, KpError *error)
 {
-    KpScope scope;
+    KpContextScope scope;
     KpRecordHead head;
-    if (!kp_scope_enter(&scope, stream->device, error))
+    if (!kp_context_enter(&scope, stream->device, error))
         return false;
     bool was_read = read_bytes(stream, 0, &head, sizeof head, error);
     *is_blank = was_read && is_blank_head(&head);
-    kp_scope_leave(&scope);
+    kp_context_leave(&scope);
     return was_read;
 }
 
 bool kp_record_settle(KpCudaStream *stream)
 {
-    KpScope scope;
+    KpContextScope scope;
     if (!kp_stream_enter(&scope, stream, NULL))
         return false;
     bool is_settled = kp_driver.cuStreamQuery(stream->handle) == KP_CUDA_SUCCESS;
@@ -231,7 +231,7 @@ static bool take_reports(KpCudaStream *stream, KpReports *reports, KpError *erro
 
 bool kp_record_collect(KpCudaStream *stream, KpReports *reports, KpError *error)
 {
-    KpScope scope;
+    KpContextScope scope;
     if (!kp_stream_enter(&scope, stream, error))
         return false;
     bool collected = !kp_record_is_unheard(stream) || take_reports(stream, reports, error);
@@ -246,8 +246,8 @@ void kp_record_stop(KpCudaStream *stream)
     const uint32_t stop = 1;
     KpCuAddress address = stream->record.address + offsetof(KpDeviceRecord, stop);
     KpCuStream side = stream->device->state->side_stream;
-    KpScope scope;
-    if (!kp_record_is_unheard(stream) || !kp_scope_enter(&scope, stream->device, NULL))
+    KpContextScope scope;
+    if (!kp_record_is_unheard(stream) || !kp_context_enter(&scope, stream->device, NULL))
         return;
     kp_driver.cuMemcpyHtoDAsync(address, &stop, sizeof stop, side);
     kp_driver.cuStreamSynchronize(side);

@@ -30,13 +30,13 @@ typedef struct KpCudaState {
 } KpCudaState;
 
 /* Makes a device's context current on this thread, and then restores the one that was. */
-typedef struct KpScope {
+typedef struct KpContextScope {
     KpCuContext previous;
     bool has_switched;
-} KpScope;
+} KpContextScope;
 
-bool kp_scope_enter(KpScope *scope, KpCudaDevice *device, KpError *error);
-void kp_scope_leave(const KpScope *scope);
+bool kp_context_enter(KpContextScope *scope, KpCudaDevice *device, KpError *error);
+void kp_context_leave(const KpContextScope *scope);
 
 /* For a call that any context will do for. A new one would cost a second and hundreds of MiB. */
 KpCudaDevice *kp_any_device(KpError *error);
@@ -95,8 +95,8 @@ KpCudaStream *kp_standing_stream(KpCudaDevice *device, KpStreamRole role, KpErro
 KpCudaStream *kp_retain_current_stream(KpCudaDevice *device, KpError *error);
 
 /* Enters the stream's context and takes its lock. */
-bool kp_stream_enter(KpScope *scope, KpCudaStream *stream, KpError *error);
-void kp_stream_leave(const KpScope *scope, KpCudaStream *stream);
+bool kp_stream_enter(KpContextScope *scope, KpCudaStream *stream, KpError *error);
+void kp_stream_leave(const KpContextScope *scope, KpCudaStream *stream);
 
 /* A new event, recorded at the end of the stream. It does not change what a wait covers. */
 KpCudaEvent *kp_stream_mark(KpCudaStream *stream, KpError *error);

@@ -14,18 +14,18 @@ KpCudaStream *kp_streams(void)
     return first;
 }
 
-bool kp_stream_enter(KpScope *scope, KpCudaStream *stream, KpError *error)
+bool kp_stream_enter(KpContextScope *scope, KpCudaStream *stream, KpError *error)
 {
-    if (!kp_scope_enter(scope, stream->device, error))
+    if (!kp_context_enter(scope, stream->device, error))
         return false;
     pthread_mutex_lock(&stream->lock);
     return true;
 }
 
-void kp_stream_leave(const KpScope *scope, KpCudaStream *stream)
+void kp_stream_leave(const KpContextScope *scope, KpCudaStream *stream)
 {
     pthread_mutex_unlock(&stream->lock);
-    kp_scope_leave(scope);
+    kp_context_leave(scope);
 }
 
 /* From here to kp_cuda_stream_create, call them in the device's context, with the list's lock. */
@@ -102,14 +102,14 @@ static KpCudaStream *wrap(KpCudaDevice *device, KpCuStream handle, KpError *erro
 static KpCudaStream *create_or_wrap(KpCudaDevice *device, KpCuStream foreign, int priority,
                                     KpError *error)
 {
-    KpScope scope;
-    if (!kp_scope_enter(&scope, device, error))
+    KpContextScope scope;
+    if (!kp_context_enter(&scope, device, error))
         return NULL;
     pthread_mutex_lock(&list_lock);
     KpCudaStream *stream =
         foreign ? wrap(device, foreign, error) : open_stream(device, NULL, priority, error);
     pthread_mutex_unlock(&list_lock);
-    kp_scope_leave(&scope);
+    kp_context_leave(&scope);
     return stream;
 }
 
@@ -137,15 +137,15 @@ KpCudaStream *kp_cuda_stream_retain(KpCudaStream *stream)
 /* Its owner may now destroy the foreign handle, while blocks and reports still wait on its work. */
 static void leave_foreign_handle(KpCudaStream *stream)
 {
-    KpScope scope;
-    bool entered = kp_scope_enter(&scope, stream->device, NULL);
+    KpContextScope scope;
+    bool entered = kp_context_enter(&scope, stream->device, NULL);
     pthread_mutex_lock(&stream->lock);
     if (entered && KP_DRIVER(NULL, cuEventRecord, stream->marker, stream->handle))
         kp_driver.cuStreamWaitEvent(stream->own_handle, stream->marker, 0);
     stream->handle = stream->own_handle;
     pthread_mutex_unlock(&stream->lock);
     if (entered)
-        kp_scope_leave(&scope);
+        kp_context_leave(&scope);
 }
 
 void kp_cuda_stream_release(KpCudaStream *stream)
@@ -229,7 +229,7 @@ int kp_cuda_stream_priority(const KpCudaStream *stream)
 
 bool kp_cuda_stream_query(KpCudaStream *stream, bool *is_complete, KpError *error)
 {
-    KpScope scope;
+    KpContextScope scope;
     if (!kp_stream_enter(&scope, stream, error))
         return false;
     KpCuResult result = kp_driver.cuStreamQuery(stream->handle);
@@ -239,7 +239,7 @@ bool kp_cuda_stream_query(KpCudaStream *stream, bool *is_complete, KpError *erro
 
 static bool record(KpCuEvent event, KpCudaStream *stream, KpError *error)
 {
-    KpScope scope;
+    KpContextScope scope;
     if (!kp_stream_enter(&scope, stream, error))
         return false;
     bool recorded = KP_DRIVER(error, cuEventRecord, event, stream->handle);
@@ -249,7 +249,7 @@ static bool record(KpCuEvent event, KpCudaStream *stream, KpError *error)
 
 static bool follow(KpCudaStream *stream, KpCuEvent event, KpStreamSet sources, KpError *error)
 {
-    KpScope scope;
+    KpContextScope scope;
     if (!kp_stream_enter(&scope, stream, error))
         return false;
     bool follows = KP_DRIVER(error, cuStreamWaitEvent, stream->handle, event, 0);
@@ -284,16 +284,16 @@ static KpStreamSet sources_behind(const KpCudaDevice *device, KpCuStream handle)
 bool kp_cuda_stream_wait_handle(KpCudaStream *stream, uintptr_t handle, KpError *error)
 {
     KpCuStream other = foreign_handle(handle);
-    KpScope scope;
+    KpContextScope scope;
     if (other == stream->handle)
         return true;
-    if (!kp_scope_enter(&scope, stream->device, error))
+    if (!kp_context_enter(&scope, stream->device, error))
         return false;
     KpCudaEvent *event = kp_cuda_event_create(stream->device, false, error);
     bool follows = event && KP_DRIVER(error, cuEventRecord, event->handle, other) &&
                    follow(stream, event->handle, sources_behind(stream->device, other), error);
     kp_cuda_event_release(event);
-    kp_scope_leave(&scope);
+    kp_context_leave(&scope);
     return follows;
 }
 

@@ -108,8 +108,8 @@ bool kp_strided_copy(const KpCudaTransfer *transfer, KpCudaStream *stream, const
                      const KpCudaView *from, const KpCudaShape *shape, KpError *error)
 {
     const KpCudaFunction *function = find(transfer, stream->device, error);
-    KpScope scope;
-    if (!function || !kp_scope_enter(&scope, stream->device, error))
+    KpContextScope scope;
+    if (!function || !kp_context_enter(&scope, stream->device, error))
         return false;
     Parameter parameter = describe(to, from, shape);
     int64_t blocks = kp_divide_up(parameter.word_count, BLOCK_THREADS);
@@ -117,6 +117,6 @@ bool kp_strided_copy(const KpCudaTransfer *transfer, KpCudaStream *stream, const
     bool queued = KP_DRIVER(error, cuLaunchKernel, function->handle,
                             blocks < MAX_BLOCKS ? (unsigned)blocks : MAX_BLOCKS, 1, 1,
                             BLOCK_THREADS, 1, 1, 0, stream->handle, parameters, NULL);
-    kp_scope_leave(&scope);
+    kp_context_leave(&scope);
     return queued;
 }

@@ -152,11 +152,11 @@ bool kp_cuda_event_synchronize(KpCudaEvent *event, const KpLaunchHost *host, KpE
 
 static bool await_context(KpCudaDevice *device, KpError *error)
 {
-    KpScope scope;
-    if (!kp_scope_enter(&scope, device, error))
+    KpContextScope scope;
+    if (!kp_context_enter(&scope, device, error))
         return false;
     bool is_idle = kp_driver_check("cuCtxSynchronize", kp_driver.cuCtxSynchronize(), error);
-    kp_scope_leave(&scope);
+    kp_context_leave(&scope);
     return is_idle;
 }
 
