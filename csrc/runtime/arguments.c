@@ -33,18 +33,6 @@ bool kp_elements_are_distinct(const KpArrayArgument *array, const KpArrayCursor 
     return true;
 }
 
-KpAddresses kp_addresses_of(const KpArrayArgument *array, const KpArrayCursor *at)
-{
-    KpAddresses span = {(uintptr_t)array->data, (uintptr_t)array->data + at->element_bytes};
-    for (unsigned axis = 0; axis < at->rank; axis++) {
-        if (array->shape[axis] == 0)
-            return (KpAddresses){0};
-        uintptr_t reach = (uintptr_t)(array->shape[axis] - 1) * (uintptr_t)array->strides[axis];
-        *(array->strides[axis] < 0 ? &span.begin : &span.end) += reach;
-    }
-    return span;
-}
-
 bool kp_is_aligned(const KpArrayArgument *array, const KpArrayCursor *at)
 {
     uintptr_t bits = (uintptr_t)array->data;

@@ -51,7 +51,18 @@ typedef struct KpAddresses {
     uintptr_t begin, end;
 } KpAddresses;
 
-KpAddresses kp_addresses_of(const KpArrayArgument *array, const KpArrayCursor *at);
+static inline KpAddresses kp_addresses_of(const KpArrayArgument *array, const KpArrayCursor *at)
+{
+    KpAddresses span = {(uintptr_t)array->data, (uintptr_t)array->data + at->element_bytes};
+    for (unsigned axis = 0; axis < at->rank; axis++) {
+        if (array->shape[axis] == 0)
+            return (KpAddresses){0};
+        uintptr_t reach = (uintptr_t)(array->shape[axis] - 1) * (uintptr_t)array->strides[axis];
+        span.begin += array->strides[axis] < 0 ? reach : 0;
+        span.end += array->strides[axis] < 0 ? 0 : reach;
+    }
+    return span;
+}
 
 static inline bool kp_addresses_overlap(KpAddresses a, KpAddresses b)
 {
