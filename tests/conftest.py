@@ -32,6 +32,8 @@ def pytest_configure(config):
     folder = tempfile.TemporaryDirectory(prefix="kernpkg-tests-")
     config.add_cleanup(folder.cleanup)
     os.environ["KERNPKG_KERNEL_CACHE_DIR"] = folder.name
+    if "kernpkg" in sys.modules:  # by the conftest.py of a folder named on the command line
+        sys.modules["kernpkg"].config.kernel_cache_dir = folder.name
     if not config.option.gpu:
         install_standin(config)
 
