@@ -129,6 +129,66 @@ KpRef kp_transfer(KpLanes *l, KpAccess access, KpRef value, bool is_hot)
     return value ? 0 : results[0];
 }
 
+typedef struct Walk {
+    KpRef pointer, step; /* lane 0's, and the bytes to the next lane's */
+    KpType element;
+    KpRef value;
+} Walk;
+
+static KpRef walk_lane(KpLanes *l, KpRef lane, const void *context)
+{
+    const Walk *walk = context;
+    KpRef bytes = kp_op(l->b, KP_MUL, walk->step, kp_cast(l->b, KP_I64, lane));
+    Transfer transfer = {
+        {.base = kp_offset(l->b, walk->pointer, bytes, 1)}, walk->element, walk->value};
+    return transfer_lane(l, lane, &transfer);
+}
+
+static bool is_evenly_spaced(const KpLanes *l, const KpInst *inst, KpRef value)
+{
+    const KpTarget *target = l->pass->c->target;
+    KpType array = kp_inst(l->from, inst->args[0])->type;
+    bool moves = false;
+    for (unsigned axis = 0; axis < kp_rank_of(array); axis++) {
+        KpRef index = inst->args[1 + axis];
+        if (l->shapes[index].kind > KP_LINEAR ||
+            (l->shapes[index].stride && kp_inst(l->from, index)->type != KP_I32))
+            return false;
+        moves |= l->shapes[index].stride != 0;
+    }
+    bool has_instruction =
+        (value ? target->has_scatter : target->has_gather) && kp_scalar_bytes(array) >= 4;
+    return moves && !has_instruction && l->shapes[inst->args[0]].kind == KP_UNIFORM;
+}
+
+/* Down a column, or along a strided array, the lanes are a fixed number of bytes apart. So the
+ * first and last vouch for the rest, and no address need come out of a vector. */
+KpRef kp_transfer_apart(KpLanes *l, const KpInst *inst, KpRef value)
+{
+    KpBuilder *b = l->b;
+    if (!is_evenly_spaced(l, inst, value) || l->pass->inline_transfers++ >= MAX_INLINE_TRANSFERS)
+        return kp_transfer(l, kp_widened_access(l, inst), value, true);
+    KpAccess first = kp_first_lane_access(l, inst), last = first;
+    Walk walk = {.step = kp_int(b, KP_I64, 0), .element = first.element, .value = value};
+    KpRef holds = value ? kp_all_active(l) : kp_bool(b, true);
+    for (unsigned axis = 0; axis < first.rank; axis++) {
+        int64_t stride = l->shapes[inst->args[1 + axis]].stride;
+        if (!stride)
+            continue;
+        /* An index that overflows on the way turns negative, and so does not fit. */
+        first.flags = last.flags &= ~(KP_FLAG_WRAP0 << axis);
+        last.indices[axis] =
+            kp_op_int(b, KP_ADD, first.indices[axis], stride * (l->pass->width - 1));
+        holds = kp_op(b, KP_AND, holds, kp_index_fits(b, &last, axis));
+        walk.step = kp_op(b, KP_ADD, walk.step, kp_op_int(b, KP_MUL, first.strides[axis], stride));
+    }
+    walk.pointer = kp_address(b, &first).base;
+    KpBranch branch = kp_if_open(b, kp_op(b, KP_AND, holds, kp_access_fits(b, &first)), 0);
+    KpRef result = kp_all_lanes(l, value ? KP_VOID : walk.element, walk_lane, &walk);
+    kp_if_else(b, &branch);
+    return kp_if_end(b, &branch, result, kp_transfer(l, kp_widened_access(l, inst), value, false));
+}
+
 static KpRef permuted_window(KpLanes *l, KpAccess row, KpRef start, KpRef indices)
 {
     KpBuilder *b = l->b;

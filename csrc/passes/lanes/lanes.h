@@ -146,6 +146,8 @@ void kp_widen_store(KpLanes *l, KpRef ref);
 
 /* gather.c. Checks the access, then stores `value`, or loads if that is 0. */
 KpRef kp_transfer(KpLanes *l, KpAccess access, KpRef value, bool is_hot);
+/* The same for `inst`, where its lanes are not expected to be adjacent. */
+KpRef kp_transfer_apart(KpLanes *l, const KpInst *inst, KpRef value);
 /* For a load from a dense array whose lanes were expected to be adjacent, and are not. */
 KpRef kp_gather_edge(KpLanes *l, const KpInst *inst);
 /* If the element after this one is loaded too, as in an interpolation, sets both values from one

@@ -281,15 +281,14 @@ void kp_widen_load(KpLanes *l, KpRef ref)
     if (!adjacent.holds && kp_gather_pair(l, ref))
         return;
     if (!adjacent.holds) {
-        value = kp_transfer(l, kp_widened_access(l, inst), 0, true);
+        value = kp_transfer_apart(l, inst, 0);
     } else if (kp_is_int(b, adjacent.holds, true)) {
         value = kp_read_adjacent(l, adjacent, inst->type);
     } else {
         KpBranch branch = kp_if_open(b, adjacent.holds, adjacent_odds(l));
         value = kp_splat(b, kp_read_adjacent(l, adjacent, inst->type));
         kp_if_else(b, &branch);
-        KpRef gathered = branch.flags ? kp_gather_edge(l, inst)
-                                      : kp_transfer(l, kp_widened_access(l, inst), 0, true);
+        KpRef gathered = branch.flags ? kp_gather_edge(l, inst) : kp_transfer_apart(l, inst, 0);
         value = kp_if_end(b, &branch, value, kp_splat(b, gathered));
     }
     kp_set_value(l, ref, value);
@@ -301,13 +300,15 @@ void kp_widen_store(KpLanes *l, KpRef ref)
     KpRef value = kp_widened(l, inst->args[inst->arg_count - 1]);
     KpAdjacent adjacent = kp_find_adjacent(l, ref, true);
     if (!adjacent.holds) {
-        kp_transfer(l, kp_widened_access(l, inst), value, true);
+        kp_transfer_apart(l, inst, value);
         return;
     }
     KpBranch branch = kp_if_open(l->b, adjacent.holds, adjacent_odds(l));
     kp_write_adjacent(l, adjacent, value);
     kp_if_else(l->b, &branch);
-    if (!kp_is_int(l->b, adjacent.holds, true))
-        kp_transfer(l, kp_widened_access(l, inst), value, !branch.flags);
+    if (!branch.flags)
+        kp_transfer_apart(l, inst, value);
+    else if (!kp_is_int(l->b, adjacent.holds, true))
+        kp_transfer(l, kp_widened_access(l, inst), value, false);
     kp_if_end(l->b, &branch, 0, 0);
 }
