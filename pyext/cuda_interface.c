@@ -120,7 +120,7 @@ static KpCudaStream *gather_writes(const KpView *view, KpError *error)
     KpCudaStream *lasting = kp_cuda_default_stream(view->device, error);
     KpCudaStream *current = lasting ? kp_cuda_current_stream(view->device, error) : NULL;
     bool done =
-        current && (current == lasting || kp_cuda_stream_wait_stream(lasting, current, error)) &&
+        current && kp_cuda_stream_wait_stream(lasting, current, error) &&
         (!view->memory || kp_cuda_memory_use(view->memory, lasting, KP_CUDA_FOLLOWS_WRITER, error));
     return done ? lasting : NULL;
 }

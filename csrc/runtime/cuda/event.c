@@ -2,11 +2,11 @@
 
 #include <stdlib.h>
 
-static KpCudaEvent *allocate(KpCudaDevice *device, bool has_timing, KpError *error)
+static KpCudaEvent *allocate(KpCudaDevice *device, KpError *error)
 {
     KpCudaEvent *event = malloc(sizeof *event);
     if (event)
-        *event = (KpCudaEvent){.device = device, .references = 1, .has_timing = has_timing};
+        *event = (KpCudaEvent){.device = device, .references = 1};
     else
         kp_fail_for_host_memory(error);
     return event;
@@ -17,7 +17,7 @@ KpCudaEvent *kp_cuda_event_create(KpCudaDevice *device, bool has_timing, KpError
     KpContextScope scope;
     if (!kp_context_enter(&scope, device, error))
         return NULL;
-    KpCudaEvent *event = allocate(device, has_timing, error);
+    KpCudaEvent *event = allocate(device, error);
     unsigned flags = has_timing ? KP_CU_EVENT_DEFAULT : KP_CU_EVENT_DISABLE_TIMING;
     if (event && !KP_DRIVER(error, cuEventCreate, &event->handle, flags)) {
         free(event);
@@ -29,7 +29,7 @@ KpCudaEvent *kp_cuda_event_create(KpCudaDevice *device, bool has_timing, KpError
 
 KpCudaEvent *kp_cuda_event_wrap(KpCudaDevice *device, uintptr_t handle, KpError *error)
 {
-    KpCudaEvent *event = allocate(device, true, error); /* the driver refuses if it has no timing */
+    KpCudaEvent *event = allocate(device, error);
     if (!event)
         return NULL;
     event->handle = (KpCuEvent)handle;
@@ -82,29 +82,17 @@ bool kp_cuda_event_query(KpCudaEvent *event, bool *is_complete, KpError *error)
     return kp_check_query("cuEventQuery", result, is_complete, error);
 }
 
-static const char *why_not_timed(const KpCudaEvent *start, const KpCudaEvent *end)
-{
-    if (!start->has_timing || !end->has_timing)
-        return "be made with enable_timing=True";
-    if (!start->was_recorded || !end->was_recorded)
-        return "have been recorded";
-    return start->device == end->device ? NULL : "be on one device";
-}
-
 bool kp_cuda_event_elapsed(KpCudaEvent *start, KpCudaEvent *end, float *milliseconds,
                            KpError *error)
 {
-    const char *need = why_not_timed(start, end);
-    if (!need) {
-        KpContextScope scope;
-        if (!kp_context_enter(&scope, start->device, error))
-            return false;
-        KpCuResult result = kp_driver.cuEventElapsedTime(milliseconds, start->handle, end->handle);
-        kp_context_leave(&scope);
-        if (result != KP_CUDA_ERROR_NOT_READY)
-            return kp_driver_check("cuEventElapsedTime", result, error);
-        need = "be complete; synchronize them first";
-    }
-    return kp_error_set(error, KP_ERROR_RUNTIME, NULL,
-                        "to measure the time between two events, both must %s", need);
+    KpContextScope scope;
+    if (!kp_context_enter(&scope, start->device, error))
+        return false;
+    KpCuResult result = kp_driver.cuEventElapsedTime(milliseconds, start->handle, end->handle);
+    kp_context_leave(&scope);
+    if (result == KP_CUDA_ERROR_NOT_READY)
+        return kp_error_set(error, KP_ERROR_RUNTIME, NULL,
+                            "to measure the time between two events, both must be complete; "
+                            "synchronize them first");
+    return kp_driver_check("cuEventElapsedTime", result, error);
 }

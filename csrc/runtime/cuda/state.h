@@ -76,7 +76,7 @@ struct KpCudaEvent {
     _Atomic unsigned references;
     _Atomic KpStreamSet follows;
     atomic_bool was_recorded;
-    bool has_timing, is_foreign;
+    bool is_foreign;
 };
 
 struct KpCudaFunction {

@@ -299,10 +299,6 @@ bool kp_cuda_stream_wait_handle(KpCudaStream *stream, uintptr_t handle, KpError 
 
 bool kp_cuda_event_record(KpCudaEvent *event, KpCudaStream *stream, KpError *error)
 {
-    if (event->device != stream->device)
-        return kp_error_set(error, KP_ERROR_RUNTIME, NULL,
-                            "an event of cuda:%d cannot be recorded on a stream of cuda:%d",
-                            event->device->ordinal, stream->device->ordinal);
     if (!record(event->handle, stream, error))
         return false;
     event->follows = stream->follows | stream->bit;

@@ -50,7 +50,7 @@ bool kp_cuda_event_was_recorded(const KpCudaEvent *event);
 /* On a stream of the event's device. */
 bool kp_cuda_event_record(KpCudaEvent *event, KpCudaStream *stream, KpError *error);
 bool kp_cuda_event_query(KpCudaEvent *event, bool *is_complete, KpError *error);
-/* Both must have timing, and be complete. */
+/* Both must be on one device, have timing and have been recorded. Fails unless they are complete. */
 bool kp_cuda_event_elapsed(KpCudaEvent *start, KpCudaEvent *end, float *milliseconds,
                            KpError *error);
 
