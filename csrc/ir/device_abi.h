@@ -40,7 +40,7 @@ typedef struct KpDeviceReport {
     KpScalar values[KP_MAX_REPORT_VALUES];
 } KpDeviceReport;
 
-/* Starts zeroed. Any number of launches may share one. */
+/* All but `output` starts zeroed. Any number of launches may share one. */
 typedef struct KpDeviceRecord {
     uint32_t stop; /* set by a fault, or by the host; threads then leave their `while` loops */
     uint32_t unused;

@@ -100,6 +100,22 @@ def test_a_fault_outlives_its_stream_and_its_kernel(cuda):
     kp.synchronize_stream(innocent)
 
 
+def test_a_record_is_made_and_reset_without_a_memset(run_cuda_script):
+    """A memset may be a kernel, so the host would wait for other streams to leave it room."""
+    run_cuda_script("""
+        import kernpkg as kp
+        import standin
+
+        @kp.kernel
+        def greet():
+            print(1)
+
+        kp.launch(greet, 1, [], device="cuda")
+        kp.synchronize()
+        assert not [call for call in standin.calls() if "Memset" in call]
+    """)
+
+
 def test_prints_past_the_buffer_are_dropped_whole_with_a_warning(cuda, capsys, caplog):
     @kp.kernel
     def chatter(count: int):

@@ -35,11 +35,19 @@ static bool read_bytes(const KpCudaStream *stream, size_t offset, void *data, si
            KP_DRIVER(error, cuStreamSynchronize, side);
 }
 
-static bool clear(const KpCudaDevice *device, KpCuAddress address, size_t size, KpError *error)
+/* Not a memset, which may need a multiprocessor when other streams' kernels hold them all. */
+static bool write_bytes(const KpCudaStream *stream, KpCuAddress address, const void *data,
+                        size_t size, KpError *error)
 {
-    KpCuStream side = device->state->side_stream;
-    return KP_DRIVER(error, cuMemsetD8Async, address, 0, size, side) &&
+    KpCuStream side = stream->device->state->side_stream;
+    return KP_DRIVER(error, cuMemcpyHtoDAsync, address, data, size, side) &&
            KP_DRIVER(error, cuStreamSynchronize, side);
+}
+
+/* The output is read only as far as the head says that it was written. */
+static bool clear(const KpCudaStream *stream, KpCuAddress address, KpError *error)
+{
+    return write_bytes(stream, address, &(KpRecordHead){0}, sizeof(KpRecordHead), error);
 }
 
 static bool allocate(KpCudaStream *stream, KpError *error)
@@ -55,7 +63,7 @@ static bool allocate(KpCudaStream *stream, KpError *error)
     KpCuAddress address;
     if (!KP_DRIVER(error, cuMemAlloc, &address, sizeof(KpDeviceRecord)))
         return false;
-    if (!clear(stream->device, address, sizeof(KpDeviceRecord), error)) {
+    if (!clear(stream, address, error)) {
         kp_driver.cuMemFree(address);
         return false;
     }
@@ -222,7 +230,7 @@ static bool take_reports(KpCudaStream *stream, KpReports *reports, KpError *erro
         describe(record, &head.error, &reports->fault);
         describe(record, &head.warning, &reports->warning);
         if ((count && !take_prints(stream, count, &reports->output, error)) ||
-            !clear(stream->device, record->address, sizeof head + count * sizeof(uint64_t), error))
+            !clear(stream, record->address, error))
             return false;
     }
     forget_launches(record);
@@ -239,18 +247,16 @@ bool kp_record_collect(KpCudaStream *stream, KpReports *reports, KpError *error)
     return collected;
 }
 
-/* A copy, because a memset may need a multiprocessor, and the kernels hold them all. The lock comes
- * after it, because a launch may hold that while it waits for room behind those kernels. */
+/* The lock comes after the write, because a launch may hold it while it waits for room behind the
+ * kernels that are to stop. */
 void kp_record_stop(KpCudaStream *stream)
 {
     const uint32_t stop = 1;
     KpCuAddress address = stream->record.address + offsetof(KpDeviceRecord, stop);
-    KpCuStream side = stream->device->state->side_stream;
     KpContextScope scope;
     if (!kp_record_is_unheard(stream) || !kp_context_enter(&scope, stream->device, NULL))
         return;
-    kp_driver.cuMemcpyHtoDAsync(address, &stop, sizeof stop, side);
-    kp_driver.cuStreamSynchronize(side);
+    write_bytes(stream, address, &stop, sizeof stop, NULL);
     pthread_mutex_lock(&stream->lock);
     kp_driver.cuMemsetD32Async(address, 0, 1, stream->handle);
     kp_stream_leave(&scope, stream);
