@@ -126,7 +126,8 @@ static bool allocate_on_host(KpCudaMemory *memory, size_t size, KpError *error)
 {
     void *address;
     KpCuResult result = kp_driver.cuMemHostAlloc(&address, size, KP_CU_MEMHOSTALLOC_PORTABLE);
-    if (result == KP_CUDA_ERROR_OUT_OF_MEMORY)
+    /* Only the size can be invalid. */
+    if (result == KP_CUDA_ERROR_OUT_OF_MEMORY || result == KP_CUDA_ERROR_INVALID_VALUE)
         return kp_error_set(error, KP_ERROR_MEMORY, NULL,
                             "out of memory: the host cannot pin %zu more bytes", size);
     if (!kp_driver_check("cuMemHostAlloc", result, error))
