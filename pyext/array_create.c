@@ -346,10 +346,7 @@ static KpArray *from_cuda_data(KpState *state, KpView view, PyObject *keeper, Py
         memcpy(view.shape, layout.shape, sizeof view.shape);
         memcpy(view.strides, layout.strides, sizeof view.strides);
     }
-    if (!kp_await_producer(state, &view, NULL))
-        return NULL;
-    view.producer_stream = 0;
-    return wrap(state, &view, placement.device, keeper);
+    return kp_adopt_writes(state, &view) ? wrap(state, &view, placement.device, keeper) : NULL;
 }
 
 KpArray *kp_array_from_data(KpState *state, PyObject *data, KpType element, PyObject *shape,

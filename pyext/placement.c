@@ -76,7 +76,7 @@ bool kp_await_producer(KpState *state, const KpView *view, KpCudaStream *stream)
         return true;
     /* A copy on another device's stream is ordered with this device's current one. */
     KpError error = {0};
-    if (!stream || kp_cuda_stream_device(stream) != view->device)
+    if (kp_cuda_stream_device(stream) != view->device)
         stream = kp_cuda_current_stream(view->device, &error);
     return kp_check(
         state, stream && kp_cuda_stream_wait_handle(stream, view->producer_stream, &error), &error);
@@ -94,6 +94,17 @@ bool kp_use_view(KpState *state, const KpView *view, KpCudaStream *stream, bool 
     KpError error = {0};
     return kp_await_producer(state, view, stream) &&
            kp_check(state, kp_cuda_memory_use(view->memory, stream, flags, &error), &error);
+}
+
+bool kp_adopt_writes(KpState *state, KpView *view)
+{
+    if (!view->producer_stream)
+        return true;
+    KpCudaStream *stream = take_current_stream(state, view->device);
+    bool done = stream && kp_use_view(state, view, stream, true);
+    kp_cuda_stream_release(stream);
+    view->producer_stream = 0;
+    return done;
 }
 
 bool kp_verify_stream(KpState *state, KpCudaStream *stream)

@@ -25,9 +25,12 @@ bool kp_use_view(KpState *state, const KpView *view, KpCudaStream *stream, bool 
 /* Call it after the launch. With `verify_cuda` it waits, and raises the launch's fault. */
 bool kp_verify_stream(KpState *state, KpCudaStream *stream);
 
-/* The part of kp_use_view that waits for another library. With no `stream`, or one on another
- * device, the current stream of the view's device waits. */
+/* The part of kp_use_view that waits for another library. If `stream` is on another device, the
+ * current stream of the view's device waits. */
 bool kp_await_producer(KpState *state, const KpView *view, KpCudaStream *stream);
+/* For a view that is kept, and so may outlive its producer's stream: the current stream waits for
+ * that now, and takes its place as the last writer. */
+bool kp_adopt_writes(KpState *state, KpView *view);
 
 /* These wait without the GIL. Kernels' prints, warnings and faults come out. */
 bool kp_synchronize_stream(KpState *state, KpCudaStream *stream);

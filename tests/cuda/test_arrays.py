@@ -166,6 +166,22 @@ def test_a_consumer_waits_for_the_producers_stream(cuda, consume):
     assert consume(foreign).to("cpu").list() == [7] * 4
 
 
+@pytest.mark.parametrize("route", ["interface", "manage_array_events"])
+def test_a_shared_array_keeps_its_producers_pending_writes(cuda, route):
+    producer, seen = kp.Stream(cuda), np.empty(4, np.int32)
+    foreign = Foreign(kp.zeros(4, int, cuda), stream=producer.cuda_stream)
+    with kp.ScopedStream(producer):
+        foreign.array.fill_(7)
+    with kp.ScopedStream(kp.Stream(cuda)):
+        shared = kp.array(foreign, copy=False)
+    if route == "interface":
+        reader = kp.Stream(cuda, cuda_stream=shared.__cuda_array_interface__["stream"])
+    else:
+        reader, kp.config.manage_array_events = kp.Stream(cuda), True
+    kp.copy(seen, shared, stream=reader)
+    assert seen.tolist() == [7] * 4
+
+
 def test_a_foreign_array_is_a_launch_argument_and_outlives_the_launch(cuda):
     producer, a = kp.Stream(cuda), numbered(cuda, 4)
     foreign = Foreign(a, shape=(2,), strides=(8,), stream=producer.cuda_stream)
@@ -228,6 +244,13 @@ def test_running_out_of_memory_leaves_the_device_usable(cuda, pooled):
         with pytest.raises(MemoryError, match="cuda:0 is out of memory"):
             kp.zeros(2 * gpu.total_memory, kp.uint8, gpu)
         assert kp.clone(a).list() == list(range(24))
+
+
+@pytest.mark.parametrize("code", [1, 2], ids=["invalid value", "out of memory"])
+def test_too_much_to_pin_is_a_memory_error(cuda, standin, code):
+    standin.fail("cuMemHostAlloc", nth=0, error=code)
+    with pytest.raises(MemoryError, match="cannot pin 16 more bytes"):
+        kp.empty(4, int, "cpu", pinned=True)
 
 
 def test_dead_cycles_are_collected_before_running_out(run_cuda_script):
