@@ -6,7 +6,7 @@ static KpCudaEvent *allocate(KpCudaDevice *device, KpError *error)
 {
     KpCudaEvent *event = malloc(sizeof *event);
     if (event)
-        *event = (KpCudaEvent){.device = device, .references = 1};
+        *event = (KpCudaEvent){.device = device};
     else
         kp_fail_for_host_memory(error);
     return event;
@@ -38,16 +38,10 @@ KpCudaEvent *kp_cuda_event_wrap(KpCudaDevice *device, uintptr_t handle, KpError 
     return event;
 }
 
-KpCudaEvent *kp_cuda_event_retain(KpCudaEvent *event)
-{
-    event->references++;
-    return event;
-}
-
 /* The driver keeps a destroyed event for as long as queued work needs it. */
 void kp_cuda_event_release(KpCudaEvent *event)
 {
-    if (!event || --event->references)
+    if (!event)
         return;
     KpContextScope scope;
     if (!event->is_foreign && kp_context_enter(&scope, event->device, NULL)) {
@@ -55,11 +49,6 @@ void kp_cuda_event_release(KpCudaEvent *event)
         kp_context_leave(&scope);
     }
     free(event);
-}
-
-KpCudaDevice *kp_cuda_event_device(const KpCudaEvent *event)
-{
-    return event->device;
 }
 
 uintptr_t kp_cuda_event_handle(const KpCudaEvent *event)

@@ -17,7 +17,6 @@ struct KpCudaMemory {
     Kind kind;
     KpCudaDevice *device; /* for pinned memory, the one in whose context it was made */
     char *address;
-    _Atomic unsigned references;
     _Atomic(KpCudaStream *) last_user, writer;
     _Atomic(KpCudaStream *) follower; /* one that has waited since the last write */
     pthread_mutex_t lock;             /* for changing those three and the users */
@@ -40,7 +39,6 @@ static KpCudaMemory *create(KpCudaDevice *device, KpError *error)
         return NULL;
     }
     memory->device = device;
-    memory->references = 1;
     pthread_mutex_init(&memory->lock, NULL);
     return memory;
 }
@@ -179,12 +177,6 @@ KpCudaMemory *kp_cuda_memory_wrap(KpCudaDevice *device, void *address, void (*re
     return memory;
 }
 
-KpCudaMemory *kp_cuda_memory_retain(KpCudaMemory *memory)
-{
-    memory->references++;
-    return memory;
-}
-
 char *kp_cuda_memory_address(const KpCudaMemory *memory)
 {
     return memory->address;
@@ -287,7 +279,7 @@ static void retire(KpCudaMemory *memory)
 
 void kp_cuda_memory_release(KpCudaMemory *memory)
 {
-    if (!memory || --memory->references || !kp_driver_is_ours(NULL))
+    if (!memory || !kp_driver_is_ours(NULL))
         return;
     if (memory->kind == POOLED)
         free_pooled(memory);

@@ -1,6 +1,6 @@
-/* Blocks of device memory and of pinned host memory. A block is reference-counted, starts with one
- * reference, and outlives its last for as long as the streams that used it still need it.
- * Thread-safe. Running out is a KP_ERROR_MEMORY, and leaves the device usable. */
+/* Blocks of device memory and of pinned host memory. A block has one owner, and outlives its
+ * release for as long as the streams that used it still need it. Thread-safe. Running out is a
+ * KP_ERROR_MEMORY, and leaves the device usable. */
 #ifndef KP_RUNTIME_CUDA_MEMORY_H
 #define KP_RUNTIME_CUDA_MEMORY_H
 
@@ -19,7 +19,6 @@ KpCudaMemory *kp_cuda_allocate_pinned(size_t size_bytes, KpError *error);
  * called if this fails, and may be NULL. */
 KpCudaMemory *kp_cuda_memory_wrap(KpCudaDevice *device, void *address, void (*release)(void *owner),
                                   void *owner, KpError *error);
-KpCudaMemory *kp_cuda_memory_retain(KpCudaMemory *memory);
 /* Takes NULL. */
 void kp_cuda_memory_release(KpCudaMemory *memory);
 

@@ -73,7 +73,6 @@ struct KpCudaStream {
 struct KpCudaEvent {
     KpCudaDevice *device;
     KpCuEvent handle;
-    _Atomic unsigned references;
     _Atomic KpStreamSet follows;
     atomic_bool was_recorded;
     bool is_foreign;

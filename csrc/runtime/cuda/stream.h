@@ -1,6 +1,6 @@
-/* Streams and events. Both are reference-counted, start with one reference, and may be released
- * with work still queued; a release takes NULL. Nothing here waits for the device: see wait.h.
- * Thread-safe. */
+/* Streams and events. A stream is reference-counted and starts with one reference; an event has one
+ * owner. Both may be released with work still queued, and a release takes NULL. Nothing here waits
+ * for the device: see wait.h. Thread-safe. */
 #ifndef KP_RUNTIME_CUDA_STREAM_H
 #define KP_RUNTIME_CUDA_STREAM_H
 
@@ -39,18 +39,16 @@ bool kp_cuda_stream_wait_stream(KpCudaStream *stream, KpCudaStream *other, KpErr
 bool kp_cuda_stream_wait_handle(KpCudaStream *stream, uintptr_t handle, KpError *error);
 
 KpCudaEvent *kp_cuda_event_create(KpCudaDevice *device, bool has_timing, KpError *error);
-/* Another library's event, which must outlive the last reference. It counts as recorded. */
+/* Another library's event, which must outlive ours. It counts as recorded. */
 KpCudaEvent *kp_cuda_event_wrap(KpCudaDevice *device, uintptr_t handle, KpError *error);
-KpCudaEvent *kp_cuda_event_retain(KpCudaEvent *event);
 void kp_cuda_event_release(KpCudaEvent *event);
 
-KpCudaDevice *kp_cuda_event_device(const KpCudaEvent *event);
 uintptr_t kp_cuda_event_handle(const KpCudaEvent *event);
 bool kp_cuda_event_was_recorded(const KpCudaEvent *event);
 /* On a stream of the event's device. */
 bool kp_cuda_event_record(KpCudaEvent *event, KpCudaStream *stream, KpError *error);
 bool kp_cuda_event_query(KpCudaEvent *event, bool *is_complete, KpError *error);
-/* Both must be on one device, have timing and have been recorded. Fails unless they are complete. */
+/* For two recorded events of one device, with timing. Fails unless both are complete. */
 bool kp_cuda_event_elapsed(KpCudaEvent *start, KpCudaEvent *end, float *milliseconds,
                            KpError *error);
 
