@@ -216,7 +216,8 @@ const KpSettings *kp_global_settings(KpState *state)
     return current ? settings : NULL;
 }
 
-bool kp_override_options(KpState *state, PyObject *overrides, PyObject *options, KpScope scope)
+bool kp_override_options(KpState *state, PyObject *overrides, PyObject *options,
+                         KpOptionScope scope)
 {
     if (!options || options == Py_None)
         return true;

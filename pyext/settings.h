@@ -39,14 +39,15 @@ typedef struct KpSettings {
     PyObject *strings; /* owns the text above; holds no cycle, so it needs no traversal */
 } KpSettings;
 
-typedef enum KpScope { KP_SCOPE_MODULE = 'M', KP_SCOPE_KERNEL = 'K' } KpScope;
+typedef enum KpOptionScope { KP_SCOPE_MODULE = 'M', KP_SCOPE_KERNEL = 'K' } KpOptionScope;
 
 bool kp_init_settings(PyObject *module, KpState *state);
 
 /* Checks a dict or an option string and, if all is well, merges it into the dict `overrides` under
  * canonical names and moves the epoch. None changes nothing. A kernel's `module_options` are of
  * KP_SCOPE_MODULE. */
-bool kp_override_options(KpState *state, PyObject *overrides, PyObject *options, KpScope scope);
+bool kp_override_options(KpState *state, PyObject *overrides, PyObject *options,
+                         KpOptionScope scope);
 /* For get_module_options: a dict of every option that a module can set, at its value there. */
 PyObject *kp_describe_options(PyObject *module_overrides);
 

@@ -4,6 +4,7 @@ devices. CUDA devices are the stand-in's, or with --gpu the machine's own."""
 import ctypes
 import itertools
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -34,6 +35,8 @@ def pytest_configure(config):
     os.environ["KERNPKG_KERNEL_CACHE_DIR"] = folder.name
     if "kernpkg" in sys.modules:  # by the conftest.py of a folder named on the command line
         sys.modules["kernpkg"].config.kernel_cache_dir = folder.name
+    # A job in the background ignores Ctrl-C, and so would the scripts that test it.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     if not config.option.gpu:
         install_standin(config)
 

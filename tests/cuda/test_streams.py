@@ -252,3 +252,8 @@ def test_a_long_wait_lets_threads_run_and_can_be_interrupted(run_cuda_script):
             print(kp.ones(1, int, "cuda").list())
     """)
     assert done.stdout == "[1]\n"
+
+
+def test_the_per_thread_stream_cannot_be_wrapped(cuda):
+    with pytest.raises(ValueError, match="different stream on each thread"):
+        kp.Stream(cuda, cuda_stream=2)

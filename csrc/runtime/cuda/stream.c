@@ -125,6 +125,13 @@ static KpCuStream foreign_handle(uintptr_t handle)
 
 KpCudaStream *kp_cuda_stream_wrap(KpCudaDevice *device, uintptr_t handle, KpError *error)
 {
+    enum { PER_THREAD_STREAM = 2 };
+    if (handle == PER_THREAD_STREAM) {
+        kp_error_set(error, KP_ERROR_VALUE, NULL,
+                     "handle 2 is a different stream on each thread, and any thread may wait for a "
+                     "Stream or free its arrays; wrap a stream that was created explicitly");
+        return NULL;
+    }
     return create_or_wrap(device, foreign_handle(handle), 0, error);
 }
 
