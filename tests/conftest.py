@@ -27,8 +27,6 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
-    config.addinivalue_line("markers", "gpu: needs a real card, so runs only with --gpu")
-    config.addinivalue_line("markers", "cuda: tests the CUDA back end; set from a test's fixtures")
     # Through the environment, before any test imports kernpkg, so that subprocesses share it.
     folder = tempfile.TemporaryDirectory(prefix="kernpkg-tests-")
     config.add_cleanup(folder.cleanup)
@@ -122,6 +120,7 @@ def default_device(request):
         standin_control.reset()
         yield
         standin_control.reset()
+        standin_control.control.driver().standin_forget_faults()
         assert standin_control.take_refusals() == []
 
 

@@ -1,4 +1,4 @@
-"""The driver API and NVRTC through ctypes, with nothing of kernpkg between."""
+"""The driver API and NVRTC through ctypes, with nothing of kernpkg between. They may be real."""
 
 import ctypes
 import os
@@ -6,6 +6,8 @@ from ctypes import byref, c_char_p, c_size_t, c_void_p
 from pathlib import Path
 
 import numpy as np
+
+from . import toolkit
 
 # The rest have had one prototype, which any recent version names.
 VERSIONS = {"cuCtxSynchronize": 2000, "cuStreamGetCtx": 9020, "cuEventElapsedTime": 2000}
@@ -70,8 +72,8 @@ def read(address, count, stream=None):
 
 
 def compile_image(source, architecture="sm_90"):
-    path = Path(os.environ["STANDIN_NVRTC"])
-    ctypes.CDLL(next(path.parent.glob("libnvrtc-builtins.*")))
+    path = Path(os.getenv("STANDIN_NVRTC") or toolkit.nvrtc())
+    ctypes.CDLL(next(path.parent.glob("libnvrtc-builtins.so.*")))
     nvrtc, program, size = ctypes.CDLL(path), c_void_p(), c_size_t()
     assert nvrtc.nvrtcCreateProgram(byref(program), source.encode(), None, 0, None, None) == 0
     option = c_char_p(f"-arch={architecture}".encode())

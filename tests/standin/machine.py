@@ -1,6 +1,7 @@
 """Describes a machine for the stand-in to play, and gives the environment that makes it so."""
 
 import os
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,7 +13,7 @@ class Machine:
     driver: int | str | None = 13000  # its version, "stub" for the toolkit's stub, or None
     nvrtc: bool | tuple[int, int] = True  # False for none, or the version that it claims
     archs: tuple[int, ...] = (90, 75)  # one device for each
-    memory: int = 2**30  # bytes on each device
+    memory: int = 2**32  # bytes on each device
     pools: bool = True  # whether the devices have stream-ordered pools
     peers: bool = True  # whether they can map each other's memory
     fail: tuple = ()  # the arguments of standin.fail, counted from the start: name, nth, error
@@ -36,6 +37,7 @@ class Machine:
             "PEERS": int(self.peers),
             "FAIL": " ".join(map(str, self.fail)),
             "PTXAS": toolkit.ptxas(),
+            "PYTHON": sys.executable,
             "SOURCES": build.SOURCES,
             "REAL_NVRTC": toolkit.nvrtc(),
         }

@@ -10,6 +10,7 @@ pytestmark = pytest.mark.usefixtures("standin")
 INVALID_VALUE, NOT_INITIALIZED, INVALID_CONTEXT, INVALID_HANDLE = 1, 3, 201, 400
 NO_BINARY, INVALID_PTX, NEWER_PTX, NOT_FOUND, NOT_READY = 209, 218, 222, 500, 600
 ILLEGAL_ADDRESS, OUT_OF_RESOURCES, MISALIGNED, LAUNCH_FAILED = 700, 701, 716, 719
+NOT_SUPPORTED = 801
 
 
 @pytest.fixture
@@ -181,7 +182,7 @@ def test_a_launch_must_fit(run):
 @pytest.mark.parametrize(("driver", "expected"), [(12000, INVALID_VALUE), (12010, 0)])
 def test_old_drivers_take_fewer_parameters(run, driver, expected):
     source = """
-        image = compile_image('struct S { char c[4097]; }; extern "C" __global__ void entry(S s) {}')
+        image = compile_image('struct S { char c[4097]; }; extern "C" __global__ void entry(S) {}')
         module = make("cuModuleLoadDataEx", image, 0, None, None)
         print(call("cuModuleGetFunction", byref(c_size_t()), module, b"entry"))
     """
@@ -230,7 +231,8 @@ def test_threads_of_a_block_cooperate_and_race(run):
 
         shuffle = 'if (i == 3) asm("exit;"); p[i] = __shfl_down_sync(~0u, 10u + i, 1);'
         print([x if x < 100 else None for x in result(shuffle, 5, 1, 5)])
-        print(result("p[i] = i; __syncthreads(); if (i == 63) p[64] = p[1] + p[62];", 65, 1, 64)[64])
+        barrier = "p[i] = i; __syncthreads(); if (i == 63) p[64] = p[1] + p[62];"
+        print(result(barrier, 65, 1, 64)[64])
         update = "int x = ((volatile int *)p)[1]; __threadfence(); ((volatile int *)p)[1] = x + 1;"
         lock = f"while (atomicCAS(p, 0, 1)) {{}} {update} __threadfence(); atomicExch(p, 0);"
         print(result(lock, 2, 3, 64)[1])
@@ -245,6 +247,18 @@ def test_undefined_arithmetic_fails_the_launch(run):
         print(call("cuCtxSynchronize"))
     """
     assert run(source) == [LAUNCH_FAILED]
+
+
+def test_ptx_with_no_source_is_translated_or_refused(run):
+    source = """
+        text = 'extern "C" __global__ void entry(int *p) { *p = *p * 3 - 7; }'
+        ptx = compile_image(text, "compute_75").value
+        for image in [ptx.replace(b"-7", b"-8"), ptx.replace(b"ret;", b"nanosleep.u32 1; ret;")]:
+            module, address = make("cuModuleLoadDataEx", image, 0, None, None), zeros(1)
+            result = launch(make("cuModuleGetFunction", module, b"entry"), address)
+            print((result, read(address, 1)))
+    """
+    assert run(source) == [(0, [-8]), (NOT_SUPPORTED, [0])]
 
 
 def test_any_call_can_be_made_to_fail(run):

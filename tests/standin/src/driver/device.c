@@ -43,6 +43,13 @@ CUresult check_context(CUcontext context)
     return refuse(CUDA_ERROR_INVALID_CONTEXT, "%p is not a context", (void *)context);
 }
 
+/* No card can do this. It keeps one test's fault from failing all the tests after it. */
+EXPORT void standin_forget_faults(void)
+{
+    for (int i = 0; i < machine.device_count; i++)
+        machine.devices[i].fault = CUDA_SUCCESS;
+}
+
 CUresult cuDriverGetVersion(int *version)
 {
     ENTER(NOTHING);

@@ -66,6 +66,10 @@ static void check_access(const char *address, size_t size, size_t alignment)
         fault(CUDA_ERROR_MISALIGNED_ADDRESS, "touched", address, "is misaligned");
     if (is_local(address))
         return;
+    /* An atomic on 8 or 16 bits takes the word that holds them. A card's allocations end on words.
+     */
+    if (size == 4 && alignment == 4)
+        size = 1;
     if (!grid->recent || !holds(grid->recent, address, size))
         grid->recent = find_block(address);
     const char *problem = open_memory(grid->recent, address, size);
@@ -75,10 +79,12 @@ static void check_access(const char *address, size_t size, size_t alignment)
         fault(CUDA_ERROR_ILLEGAL_ADDRESS, "touched", address, problem);
 }
 
-/* Waiting comes before the check, since a turn may end there and close the memory. */
+/* Waiting comes before the check, since a turn may end there and close the memory. The copy of a
+ * struct has both its checks first, so it does not wait at all. */
 static void touch(const volatile void *address, size_t size, size_t alignment)
 {
-    if (!is_local((const char *)address) && --grid->steps_left % THREAD_STEPS == 0)
+    if (size == alignment && !is_local((const char *)address) &&
+        --grid->steps_left % THREAD_STEPS == 0)
         fibre_suspend();
     check_access((const char *)address, size, alignment);
 }

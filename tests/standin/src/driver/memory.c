@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 enum { ALIGNMENT = 256, GARBAGE = 0xcd, RESERVE = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE };
+enum { GARBAGE_BYTES = 1 << 24 }; /* at each end; the middle of a huge block costs no memory */
 
 static const size_t arena_bytes = (size_t)1 << 38;
 static char *arena, *arena_top;
@@ -60,7 +61,10 @@ void create_pages(Block *block)
 {
     block->exists = true;
     protect(block, PROT_READ | PROT_WRITE);
-    memset(block->start, GARBAGE, block->size);
+    size_t part = block->size < GARBAGE_BYTES ? block->size : GARBAGE_BYTES;
+    memset(block->start, GARBAGE, part);
+    if (part < block->size)
+        memset(block->start + block->size - part, GARBAGE, part);
     if (block->object.kind == MEMORY)
         protect(block, PROT_NONE);
 }

@@ -51,8 +51,7 @@ static bool advance(CUstream stream)
 {
     while (stream->first->run == run_wait && !run_wait(stream->first, NULL))
         stream = ((Wait *)stream->first)->point.stream;
-    Device *device = stream->object.device;
-    bool has_ended = device->fault || stream->first->run(stream->first, device);
+    bool has_ended = stream->first->run(stream->first, stream->object.device);
     close_memory();
     if (has_ended)
         remove_first(stream);

@@ -1,4 +1,4 @@
-/* Runs ptxas and the host's compiler. */
+/* Runs ptxas, the translator of PTX and the host's compiler. */
 #include "module.h"
 
 #include <dlfcn.h>
@@ -54,53 +54,62 @@ char *assemble(const char *ptx, uint64_t hash, char **log)
     return make(output, command, log) ? read_file(output) : NULL;
 }
 
-const HostKernel *build_for_host(uint64_t hash, const char *entry)
+/* The CUDA C that the wrapper of NVRTC left, or else a translation of the PTX. */
+static char *find_source(uint64_t hash, char **log)
 {
-    char suffix[256], macro[256], *log;
-    snprintf(suffix, sizeof suffix, "%s.so", entry);
-    snprintf(macro, sizeof macro, "-DSTANDIN_ENTRY=%s", entry);
-    Path source = store_path(hash, "cu"), output = store_path(hash, suffix);
-    if (access(source.text, R_OK)) {
-        refuse(0, "the image is not from the wrapper of NVRTC, so there is no source to run");
-        return NULL;
-    }
-    Path scratch = scratch_path(), wrapper, quoted;
-    snprintf(wrapper.text, sizeof wrapper.text, "%s/kernel/kernel.cc", getenv("STANDIN_SOURCES"));
-    snprintf(quoted.text, sizeof quoted.text, "-DSTANDIN_SOURCE=\"%.1000s\"", source.text);
-    /* The sanitizers only plant calls, which kernel/checks.h answers; their libraries stay out. */
+    Path ptx = store_path(hash, "ptx"), translated = store_path(hash, "cc");
+    Path scratch = scratch_path(), translator;
+    char *source = read_file(store_path(hash, "cu"));
+    if (source && !(getenv("STANDIN_PREFER_PTX") && access(ptx.text, R_OK) == 0))
+        return source;
+    free(source);
+    snprintf(translator.text, sizeof translator.text, "%s/../ptx", getenv("STANDIN_SOURCES"));
     const char *command[] = {
-        getenv("CXX") ?: "g++",
-        "-std=c++17",
-        "-Og",
-        "-w",
-        "-pipe",
-        "-shared",
-        "-fPIC",
-        "-nostdlib",
-        "-fvisibility=hidden",
-        "-ffp-contract=off",
-        "-fno-strict-aliasing",
-        "-fno-builtin",
-        "-fsigned-char",
-        "-fno-exceptions",
-        "-fno-asynchronous-unwind-tables",
+        getenv("STANDIN_PYTHON"), "-ESB", translator.text, ptx.text, scratch.text, NULL};
+    return make(translated, command, log) ? read_file(translated) : NULL;
+}
+
+/* Named by the source's hash, since its images for all architectures run alike here. */
+static bool compile(const char *source, const char *entry, Path *library, char **log)
+{
+    uint64_t hash = hash_bytes(source, strlen(source));
+    Path input = store_path(hash, "inc"), scratch = scratch_path();
+    char suffix[256], name[256], text[1100], folder[1024], wrapper[1100];
+    snprintf(suffix, sizeof suffix, "%s.so", entry);
+    snprintf(name, sizeof name, "-DSTANDIN_ENTRY=%s", entry);
+    snprintf(text, sizeof text, "-DSTANDIN_SOURCE=\"%s\"", input.text);
+    snprintf(folder, sizeof folder, "%s/kernel", getenv("STANDIN_SOURCES"));
+    snprintf(wrapper, sizeof wrapper, "%s/kernel.cc", folder);
+    write_file(input, source, strlen(source));
+    /* The sanitizers only plant calls, which kernel/checks.h answers; their libraries stay out. */
+    /* clang-format off */
+    const char *command[] = {
+        "g++", "-std=c++17", "-Og", "-w", "-pipe", "-shared", "-fPIC", "-nostdlib",
+        "-fvisibility=hidden", "-ffp-contract=off", "-fno-strict-aliasing", "-fno-builtin",
+        "-fsigned-char", "-fno-exceptions", "-fno-asynchronous-unwind-tables",
         "-fsanitize=thread,signed-integer-overflow,shift,integer-divide-by-zero",
         "--param=tsan-instrument-func-entry-exit=0",
-        macro,
-        quoted.text,
-        wrapper.text,
-        "-o",
-        scratch.text,
-        NULL};
-    if (!make(output, command, &log)) {
-        refuse(0, "the host cannot compile %s", source.text);
+        "-I", folder, name, text, wrapper, "-o", scratch.text, NULL};
+    /* clang-format on */
+    return make(*library = store_path(hash, suffix), command, log);
+}
+
+const HostKernel *build_for_host(uint64_t hash, const char *entry)
+{
+    Path path;
+    char *log = NULL, *source = find_source(hash, &log);
+    bool is_built = source && compile(source, entry, &path, &log);
+    free(source);
+    if (!is_built) {
+        refuse(0, "the host cannot build %s", store_path(hash, "*").text);
         fputs(log, stderr);
         free(log);
         return NULL;
     }
-    /* Linking against libm takes longer than compiling. */
+    /* Linking takes longer than compiling, so these are found at run time. */
     dlopen("libm.so.6", RTLD_NOW | RTLD_GLOBAL);
-    void *library = dlopen(output.text, RTLD_NOW);
+    dlopen("libgcc_s.so.1", RTLD_NOW | RTLD_GLOBAL);
+    void *library = dlopen(path.text, RTLD_NOW);
     if (!library)
         refuse(0, "%s", dlerror());
     return library ? dlsym(library, "standin_kernel") : NULL;

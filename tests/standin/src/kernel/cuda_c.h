@@ -72,6 +72,8 @@ INTRINSIC float __uint_as_float(unsigned x) { return standin::bits<float>(x); }
 INTRINSIC float __int_as_float(int x) { return standin::bits<float>(x); }
 INTRINSIC long long __double_as_longlong(double x) { return standin::bits<long long>(x); }
 INTRINSIC double __longlong_as_double(long long x) { return standin::bits<double>(x); }
+INTRINSIC int min(int a, int b) { return a < b ? a : b; }
+INTRINSIC int max(int a, int b) { return a > b ? a : b; }
 INTRINSIC int __clz(int x) { return x ? __builtin_clz(x) : 32; }
 INTRINSIC int __clzll(long long x) { return x ? __builtin_clzll(x) : 64; }
 INTRINSIC int __ffsll(long long x) { return x ? __builtin_ctzll(x) + 1 : 0; }
