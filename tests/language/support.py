@@ -7,6 +7,8 @@ import numpy as np
 
 import kernpkg as kp
 
+from .moving import moved_to
+
 # Either side of every vector width and its multiples.
 SIZES = (1, 3, 7, 8, 9, 15, 16, 17, 31, 32, 33, 65, 1000)
 # Enough threads that the launch is shared between cores, and a multiple of no vector width.
@@ -21,9 +23,11 @@ INT_MIN, INT_MAX = -(2**31), 2**31 - 1
 
 
 def launch(kernel, dim, *arguments):
-    """Runs a kernel on NumPy arrays and scalars. The one place that says where tests run."""
-    kp.launch(kernel, dim=dim, inputs=list(arguments), device="cpu")
-    kp.synchronize()
+    """Runs a kernel on NumPy arrays and scalars, on the current device, which `target` sets."""
+    device = kp.get_device()
+    with moved_to(device, arguments) as inputs:
+        kp.launch(kernel, dim=dim, inputs=inputs, device=device)
+        kp.synchronize_device(device)
 
 
 def define(source, **names):

@@ -93,9 +93,7 @@ MISTAKES = [
 ]
 
 
-@pytest.fixture(autouse=True)
-def target():
-    """These errors come from the front end, which is the same for every target."""
+pytestmark = pytest.mark.front_end
 
 
 def explanation(error, quoted):

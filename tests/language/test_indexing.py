@@ -74,7 +74,9 @@ def test_one_kernel_serves_every_layout():
         yield integers((3, n + 5), dtype=np.float32)[:, 1 : n + 1]
         yield integers((6, 3 * n), dtype=np.float32)[::2, ::3]
         yield integers((3, n), dtype=np.float32)[::-1, ::-1]
-        packed = np.zeros((3, n), [("tag", np.uint8), ("value", np.float32)])  # unaligned
+        is_aligned = kp.get_device().is_cuda  # which refuses anything else
+        fields = np.dtype([("tag", np.uint8), ("value", np.float32)], align=is_aligned)
+        packed = np.zeros((3, n), fields)
         packed["value"] = integers((3, n))
         yield packed["value"]
 
@@ -93,9 +95,10 @@ def test_offsets_beyond_32_bits():
         x[i, x.shape[1] - 1] = kp.uint8(i + 1)
         out[i] = x[i, -1]
 
-    x, out = np.zeros((5, 2**29), np.uint8), np.zeros(5, np.uint8)  # five pages are ever touched
+    x, out = kp.empty((5, 2**29), kp.uint8), np.zeros(5, np.uint8)  # five pages are ever touched
     launch(corners, 5, x, out)
-    assert_same(x[:, -1], [1, 2, 3, 4, 5])
+    last_column = kp.array(ptr=x.ptr + 2**29 - 1, dtype=kp.uint8, shape=5, strides=(2**29,))
+    assert_same(last_column.numpy(), [1, 2, 3, 4, 5])
     assert_same(out, [1, 2, 3, 4, 5])
 
 

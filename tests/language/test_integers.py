@@ -15,6 +15,7 @@ from .support import (
     combinations,
     edge_values,
     exactly,
+    launch,
     truncated_quotient,
     truncated_remainder,
     wrap,
@@ -220,5 +221,5 @@ def test_wrapping_idiom_is_exact_for_any_operands():
     a = np.concatenate([np.arange(-40, 40), edge_values("int32")]).astype(np.int32)
     for n in (1, 7, 16, -7, 2**29, 2**30, 2**31 - 1, -(2**31)):
         out = np.zeros_like(a)
-        kp.launch(k, dim=len(a), inputs=[a, n, out])
+        launch(k, len(a), a, n, out)
         np.testing.assert_array_equal(out, np.fmod((a + np.int32(n)).astype(np.int64), n))

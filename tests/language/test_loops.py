@@ -435,5 +435,5 @@ def test_reversed_range_may_start_at_the_limit_of_its_type():
             out[1] = 10 * out[1] + int(b)
 
     out = np.zeros(2, np.int32)
-    kp.launch(k, dim=1, inputs=[-126, 4, out])
+    launch(k, 1, -126, 4, out)
     assert out.tolist() == [-127128, 3210]

@@ -168,6 +168,7 @@ def test_flat_launch_over_a_grid():
         assert_same(out, x.T)
 
 
+@pytest.mark.cpu_only
 def test_contiguous_loads_never_touch_the_page_after_or_before_the_array(run_script):
     """A whole-vector load that strayed would give right answers, but for these guard pages."""
     script = f"""

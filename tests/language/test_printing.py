@@ -1,6 +1,7 @@
 """`print` and `printf` write to `sys.stdout`, once for each thread that reaches them."""
 
 import numpy as np
+import pytest
 
 import kernpkg as kp
 
@@ -65,6 +66,7 @@ def test_each_active_lane_prints_whole_lines(capsys):
         assert sorted(capsys.readouterr().out.splitlines()) == sorted(expected)
 
 
+@pytest.mark.cpu_only
 def test_one_thread_at_width_one_prints_in_serial_order(capsys):
     kp.config.cpu_simd_width = kp.config.cpu_max_num_threads = 1
 

@@ -178,8 +178,10 @@ def test_error_ends_threads_that_would_loop_for_ever():
         while kp.atomic_add(flag, 0, 0) == 0:
             pass
 
+    # On CUDA every thread makes thousands of trips before it looks, which is slow on the stand-in.
+    threads = MANY if kp.get_device().is_cpu else 1000
     with fails(IndexError, "out[5]"):
-        launch(wait, MANY, np.zeros(1, np.int32), np.zeros(1, np.int32))
+        launch(wait, threads, np.zeros(1, np.int32), np.zeros(1, np.int32))
 
 
 @pytest.mark.parametrize("type_name", INTEGERS)

@@ -87,10 +87,11 @@ def test_kernel_without_tid_runs_once_per_thread():
     def count(out: kp.array[int]):
         out[0] += kp.block_dim()
 
+    block_dim = 1 if kp.get_device().is_cpu else 256
     for shape in [*SIZES, MANY, (3, 5), (2, 3, 4, 5)]:
         out = np.zeros(1, np.int32)
         launch(count, shape, out)
-        assert out[0] == np.prod(shape)
+        assert out[0] == block_dim * np.prod(shape)
 
 
 def test_branch_on_an_outer_index_when_lanes_span_rows():
