@@ -4,14 +4,14 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 C_FILES = $(shell find csrc pyext tests -name '*.[ch]' -o -name '*.cc')
 
-.PHONY: build test demo bench lint format clean
+.PHONY: build test demo bench gpu-kit test-gpu bench-gpu lint format clean
 
 build: $(VENV)/has-build
 	@tools/provision.sh build
 	@KERNPKG_DEVELOP=1 $(BIN)/python setup.py --quiet build_ext --inplace
 
 test: build $(VENV)/has-test
-	LLC="$$(cat build/llvm-tools)/llc" $(BIN)/python -m pytest $(ARGS)
+	LLC="$$(cat build/llvm-tools)/llc" $(BIN)/python -m pytest -n auto $(ARGS)
 
 demo: build $(VENV)/has-examples
 	$(BIN)/python -m kernpkg.examples.wave $(ARGS)
@@ -20,6 +20,33 @@ demo: build $(VENV)/has-examples
 bench: build $(VENV)/has-bench
 	@$(BIN)/python -m compileall -q python
 	$(BIN)/python tests/benchmarks/run.py $(ARGS)
+
+# For a machine with a card and no network: make the kit here, and take it there with this tree.
+KIT ?= dist/gpu-kit
+KIT_PYTHON ?= 3.12
+
+gpu-kit: $(VENV)/has-build $(VENV)/has-test
+	@tools/provision.sh build
+	$(BIN)/python tools/gpu_kit.py $(KIT) --python-version $(KIT_PYTHON) $(ARGS)
+
+# These two use the kit if there is one, and else build this tree.
+ifneq ($(wildcard $(KIT)/kernpkg-*.whl),)
+GPU_PYTHON = PYTHONPATH=$(CURDIR)/build/gpu-site $(PYTHON)
+GPU_NEEDS = build/gpu-site
+else
+GPU_PYTHON = $(BIN)/python
+GPU_NEEDS = build $(VENV)/has-test
+endif
+
+test-gpu: $(GPU_NEEDS)
+	$(GPU_PYTHON) -m pytest --gpu -n auto --maxprocesses 8 $(ARGS)
+
+bench-gpu: $(GPU_NEEDS)
+	$(GPU_PYTHON) tests/benchmarks/gpu.py $(ARGS)
+
+build/gpu-site: $(wildcard $(KIT)/*.whl)
+	rm -rf $@
+	$(PYTHON) -m pip install --quiet --no-index --no-deps --target $@ $^
 
 lint: build $(VENV)/has-lint
 	@tools/provision.sh lint
