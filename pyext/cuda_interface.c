@@ -81,7 +81,8 @@ static bool read_stream(const Reader *reader, KpView *view)
     uint64_t handle = 0;
     if (kp_given(stream) && (!read_address(reader, stream, &handle) || handle == 0))
         return refuse(reader, "stream", "None, or a handle other than 0");
-    view->producer_stream = handle;
+    /* An empty array has no writes to wait for, and no address to tell whose stream this is. */
+    view->producer_stream = kp_view_size(view) ? handle : 0;
     return true;
 }
 

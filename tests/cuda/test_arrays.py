@@ -207,6 +207,10 @@ def test_an_empty_foreign_array_needs_no_address(cuda):
     assert kp.array(Foreign(kp.zeros((0, 2), device=cuda)), copy=False).numpy().shape == (0, 2)
 
 
+def test_an_empty_foreign_array_may_name_a_stream_of_any_device(second_cuda):
+    assert kp.array(Foreign(kp.zeros(0, device=second_cuda)), copy=False).list() == []
+
+
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
