@@ -39,12 +39,24 @@ int kp_count_cuda_devices(KpError *reason)
     return count;
 }
 
+static bool can_compile_for_first_device(KpError *reason)
+{
+    const KpCudaDevice *device = kp_cuda_device(0, reason);
+    const KpNvrtc *nvrtc = device ? kp_nvrtc(reason) : NULL;
+    return nvrtc && (device->architecture >= (unsigned)nvrtc->architectures[0] ||
+                     kp_error_set(reason, KP_ERROR_RUNTIME, NULL,
+                                  "cuda:0 is sm_%u, and this NVRTC starts at sm_%d; run `pip "
+                                  "install nvidia-cuda-nvrtc-cu12` in its place",
+                                  device->architecture, nvrtc->architectures[0]));
+}
+
 bool kp_can_run_on_cuda(KpError *reason)
 {
     PyThreadState *thread = PyEval_SaveThread();
     /* NVRTC before cuInit, so that a process that ends up on the CPU can still fork freely. With no
      * driver, counting says why, and NVRTC is not loaded for nothing. */
-    bool can = (kp_cuda_driver_version() == 0 || kp_nvrtc(reason)) && kp_cuda_device_count(reason);
+    bool can = (kp_cuda_driver_version() == 0 || kp_nvrtc(reason)) &&
+               kp_cuda_device_count(reason) && can_compile_for_first_device(reason);
     PyEval_RestoreThread(thread);
     return can;
 }

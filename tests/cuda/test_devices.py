@@ -190,6 +190,11 @@ def test_without_nvrtc_arrays_work_and_a_launch_says_how_to_get_it(run_cuda_scri
     assert re.search("NVRTC.*pip install", run_cuda_script(script, nvrtc=False).stdout, re.DOTALL)
 
 
+def test_a_card_too_old_for_nvrtc_is_not_the_default(run_cuda_script):
+    script = "import kernpkg as kp; print(kp.zeros(1).device, kp.is_cuda_available())"
+    assert run_cuda_script(script, archs=(61,)).stdout == "cpu False\n"
+
+
 def test_arch_chooses_the_default_device_and_is_then_fixed(run_cuda_script):
     done = run_cuda_script("""
         import kernpkg as kp

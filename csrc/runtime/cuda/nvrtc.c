@@ -92,11 +92,12 @@ static void search_once(void)
                               .asks_loader = true,
                               .accept = accept_library,
                               .context = &driver_version};
-#define MISSING "NVRTC, which compiles kernels for CUDA, was not found; "
-    const char *advice = driver_version / 1000 == 12
-                             ? MISSING "for this CUDA 12 driver run `pip install "
-                                       "nvidia-cuda-nvrtc-cu12`"
-                             : MISSING "run `pip install \"kernpkg[cuda]\"`";
+#define MISSING "no usable NVRTC, which compiles kernels for CUDA, was found; "
+    const char *advice = driver_version / 1000 == 12 ? MISSING
+                             "for this CUDA 12 driver run `pip install "
+                             "nvidia-cuda-nvrtc-cu12`"
+                                                     : MISSING
+                             "run `pip install nvidia-cuda-nvrtc`, which the `cuda` extra brings";
     kp_delay_fork();
     kp_toolkit_search(&search, advice, &failure);
     kp_allow_fork();

@@ -56,10 +56,19 @@ static bool search_override(const KpToolkitSearch *search, const char *chosen, K
     return offer(search, chosen, places);
 }
 
+/* Most of Python's path cannot, and would only lengthen the list of places. */
+static bool holds_wheels(const char *site)
+{
+    char path[PATH_MAX];
+    struct stat status;
+    snprintf(path, sizeof path, "%s/nvidia", site);
+    return strstr(site, "-packages") || stat(path, &status) == 0;
+}
+
 static bool search_installations(const KpToolkitSearch *search, KpError *places)
 {
     for (size_t i = 0; i < site_count; i++)
-        if (search_under(search, sites[i], WHEEL, places))
+        if (holds_wheels(sites[i]) && search_under(search, sites[i], WHEEL, places))
             return true;
     if (search_under(search, getenv("CONDA_PREFIX"), CONDA, places) ||
         search_under(search, getenv("CUDA_HOME"), TOOLKIT, places) ||
