@@ -22,6 +22,12 @@ FLOATS = ("float32", "float64")
 INT_MIN, INT_MAX = -(2**31), 2**31 - 1
 
 
+def contenders():
+    """Many threads, for a test in which they all spin on one address. A GPU has all of MANY
+    running at once, so that would take quadratic time."""
+    return MANY if kp.get_device().is_cpu else 2003
+
+
 def launch(kernel, dim, *arguments):
     """Runs a kernel on NumPy arrays and scalars, on the current device, which `target` sets."""
     device = kp.get_device()

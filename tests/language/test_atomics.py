@@ -5,7 +5,7 @@ import pytest
 
 import kernpkg as kp
 
-from .support import FLOATS, INTEGERS, MANY, SIZES, assert_same, integers, launch
+from .support import FLOATS, INTEGERS, MANY, SIZES, assert_same, contenders, integers, launch
 
 ARITHMETIC = {"add": np.add, "sub": np.subtract, "min": np.fmin, "max": np.fmax}
 BITWISE = {"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor}
@@ -301,7 +301,7 @@ def test_spin_lock():
         total[0] = total[0] + kp.int64(kp.tid())
         kp.atomic_exch(lock, 0, 0)
 
-    for n in (*SIZES, MANY):
+    for n in (*SIZES, contenders()):
         lock, total = np.zeros(1, np.int32), np.zeros(1, np.int64)
         launch(critical, n, lock, total)
         assert (lock[0], total[0]) == (0, n * (n - 1) // 2)
@@ -317,7 +317,7 @@ def test_compare_exchange_loop():
                 break
             seen = found
 
-    for n in (*SIZES, MANY):
+    for n in (*SIZES, contenders()):
         x, product = integers(n, 0, 1000, np.uint32) | 1, np.ones(1, np.uint32)
         launch(multiply, n, x, product)
         assert product[0] == x.prod(dtype=np.uint32)

@@ -10,7 +10,7 @@ import pytest
 
 import kernpkg as kp
 
-from .support import FLOATS, INTEGERS, MANY, SIZES, assert_same, integers, launch
+from .support import FLOATS, INTEGERS, MANY, SIZES, assert_same, contenders, integers, launch
 
 
 @contextlib.contextmanager
@@ -178,10 +178,8 @@ def test_error_ends_threads_that_would_loop_for_ever():
         while kp.atomic_add(flag, 0, 0) == 0:
             pass
 
-    # On CUDA every thread makes thousands of trips before it looks, which is slow on the stand-in.
-    threads = MANY if kp.get_device().is_cpu else 1000
     with fails(IndexError, "out[5]"):
-        launch(wait, threads, np.zeros(1, np.int32), np.zeros(1, np.int32))
+        launch(wait, contenders(), np.zeros(1, np.int32), np.zeros(1, np.int32))
 
 
 @pytest.mark.parametrize("type_name", INTEGERS)
