@@ -39,7 +39,7 @@ GPU_NEEDS = build $(VENV)/has-test
 endif
 
 test-gpu: $(GPU_NEEDS)
-	$(GPU_PYTHON) -m pytest --gpu -n auto --maxprocesses 8 $(ARGS)
+	$(GPU_PYTHON) -m pytest --gpu -n auto --maxprocesses 8 --ignore tests/examples $(ARGS)
 
 bench-gpu: $(GPU_NEEDS)
 	$(GPU_PYTHON) tests/benchmarks/gpu.py $(ARGS)

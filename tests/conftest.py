@@ -150,7 +150,7 @@ def run_python(request, tmp_path):
         if not request.config.option.gpu:
             return (machine or Machine()).environment()
         if machine:
-            pytest.skip("describes a machine for the stand-in")
+            pytest.skip("needs the stand-in")
         return dict(os.environ)
 
     def run(*arguments, env=None, stdin=None, check=True, machine=None):
@@ -194,7 +194,7 @@ def run_cuda_script(run_script):
     """
 
     def run(source, *arguments, env=None, stdin=None, check=True, **fields):
-        machine = Machine(**fields) if fields else None
+        machine = Machine(**fields) if fields or "standin" in source else None
         return run_script(source, *arguments, env=env, stdin=stdin, check=check, machine=machine)
 
     return run

@@ -181,7 +181,7 @@ class Instruction:
         parts, kind = elements(values), self.kind.replace("f", "b")
         start = f"{{ auto *at = (volatile {c_type(kind)} *){bits_of(address)};"
         if len(parts) > 1:
-            start += f"standin::gpu->touch(at, 1, {len(parts)} * sizeof *at);"
+            start += f"check_alignment(at, {len(parts)} * sizeof *at);"
         return start, kind, enumerate(parts)
 
     def do_ld(self):

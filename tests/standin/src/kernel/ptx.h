@@ -51,6 +51,11 @@ template <class To, class From> INTRINSIC To saturated(From value)
     return wide <= lowest ? lowest : wide >= highest ? highest : To(value);
 }
 
+INTRINSIC void check_alignment(const volatile void *address, u64 alignment)
+{
+    standin::gpu->touch(address, 1, alignment);
+}
+
 INTRINSIC u64 count_ones(u64 bits)
 {
     return bits ? 1 + count_ones(bits & (bits - 1)) : 0;
