@@ -82,6 +82,7 @@ static bool prepare_device(KpState *state, KpCudaDevice *cuda)
     KpError error = {0};
     int pooled = option_is("enable_mempools_at_init", Py_True);
     return pooled >= 0 && settle("enable_mempools_at_init") && kp_locate_toolkit(state) &&
+           kp_succeeded(kp_call_python("kernpkg._exit", "watch", "()")) &&
            (pooled || kp_check(state, kp_cuda_pool_set_enabled(cuda, false, &error), &error));
 }
 

@@ -1,9 +1,8 @@
 """Decorated Python functions, compiled into SIMD, multi-core kernels."""
 
-import atexit as _atexit
 import typing as _typing
 
-from kernpkg import _core, _exit, config as config
+from kernpkg import _core, config as config
 from kernpkg._ahead_of_time import (
     compile_aot_module as compile_aot_module,
     load_aot_module as load_aot_module,
@@ -139,8 +138,6 @@ from kernpkg._switches import (
     ScopedMempoolAccess as ScopedMempoolAccess,
     ScopedPeerAccess as ScopedPeerAccess,
 )
-
-_atexit.register(_exit.hear_kernels)
 
 # sin, tid and the rest come from the compiler's table. They hide Python's abs, min and print here.
 globals().update(_core.builtin_functions)
