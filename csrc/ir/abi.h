@@ -73,9 +73,8 @@ typedef enum KpAtomic {
     KP_ATOMIC_COMPARE_EXCHANGE,
 } KpAtomic;
 
-/* The value that leaves any other unchanged under a reduction (ADD to XOR), and the reduction. */
+/* The value that leaves any other unchanged under a reduction (ADD to XOR). */
 KpScalar kp_atomic_identity(KpAtomic kind, KpType type);
-KpScalar kp_atomic_combine(KpAtomic kind, KpType type, KpScalar a, KpScalar b);
 
 typedef struct KpParameterUse {
     bool read, written, atomic; /* an atomic also counts as read and written */

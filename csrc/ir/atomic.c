@@ -22,13 +22,6 @@ KpScalar kp_atomic_identity(KpAtomic kind, KpType type)
     return kp_scalar_narrow(type, (KpScalar){.i = kind == KP_ATOMIC_AND ? -1 : 0});
 }
 
-KpScalar kp_atomic_combine(KpAtomic kind, KpType type, KpScalar a, KpScalar b)
-{
-    KpScalar result = {0};
-    kp_evaluate(kp_atomic_op(kind), type, type, (KpScalar[3]){a, b}, &result);
-    return result;
-}
-
 KpRef kp_atomic_result(KpBuilder *b, KpAtomic kind, KpRef old, KpRef expected, KpRef value)
 {
     if (kp_is_reduction(kind))

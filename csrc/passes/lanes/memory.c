@@ -144,8 +144,7 @@ static KpRef span_fits(KpBuilder *b, const KpAccess *access, unsigned axis, int 
     bool is_narrow = kp_type_of(b, first) == KP_I32;
     if (is_narrow && !access->is_dense)
         limit = kp_op_int(b, KP_MIN, limit, (int64_t)INT32_MAX + 1);
-    limit = kp_op(b, KP_SELECT, access->is_dense && access->rank == 1 ? kp_bool(b, true) : usable,
-                  kp_cast(b, KP_U64, limit), kp_int(b, KP_U64, 0));
+    limit = kp_op(b, KP_SELECT, usable, kp_cast(b, KP_U64, limit), kp_int(b, KP_U64, 0));
     first = kp_cast(b, KP_U64, is_narrow ? kp_cast(b, KP_U32, first) : first);
     KpRef last_step = kp_op_int(b, KP_SUB, kp_cast(b, KP_U64, span), 1);
     if (stride < 0)
