@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from workloads import VECTOR_WORKLOADS, WORKLOADS, Typed
+from workloads import WORKLOADS, Typed, module_of
 
 LIBRARY = os.environ["KERNEL_LIB"]
 SECONDS_PER_FIGURE = 0.3
@@ -36,7 +36,7 @@ def for_kernels(kernels, argument):
 
 def prepare(name, dim, arguments, results=1):
     """A call that runs the kernel to completion, and its last arguments as NumPy sees them."""
-    module = "vector_kernels" if name in VECTOR_WORKLOADS else "kernels"
+    module = module_of(name)
     if LIBRARY == "numba":
         function = getattr(importlib.import_module(f"numba_{module}"), name)
         values = [for_numba(x) for x in arguments]

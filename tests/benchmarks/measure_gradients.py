@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 from measure import LIBRARY, SECONDS_PER_FIGURE, best_seconds, for_kernels, peak_growth, prepare
-from workloads import IN_PLACE, OVERWRITES, TRIPS, VECTOR_WORKLOADS, WORKLOADS, Typed, uniform
+from workloads import IN_PLACE, OVERWRITES, TRIPS, WORKLOADS, Typed, module_of
 
 kp = importlib.import_module(LIBRARY)
 
@@ -19,16 +19,17 @@ def floats_of(values):
 
 def seed_for(argument, random):
     data = argument.data if isinstance(argument, Typed) else argument
-    seed = uniform(random, 0.5, 1, floats_of(data).size).view(data.dtype).reshape(data.shape)
+    seed = random.uniform(0.5, 1, floats_of(data).size).astype(floats_of(data).dtype)
+    seed = seed.view(data.dtype).reshape(data.shape)
     return Typed(argument.element, seed) if isinstance(argument, Typed) else seed
 
 
 def backward(name):
     """Seeding the results' gradients is not timed. Anything else that `backward` does is."""
     workload, random = WORKLOADS[name](), np.random.default_rng(1)
-    kernels = importlib.import_module("vector_kernels" if name in VECTOR_WORKLOADS else "kernels")
+    kernels = importlib.import_module(module_of(name))
     values = [for_kernels(kernels, x) for x in workload.arguments]
-    varying = [x for x in values if isinstance(x, kp.array) and x.dtype is not kp.vec2i]
+    varying = [x for x in values if isinstance(x, kp.array) and x.dtype not in (kp.int32, kp.vec2i)]
     for array in varying:
         array.requires_grad = True
     results = workload.arguments[-workload.results :]

@@ -13,7 +13,7 @@ from pathlib import Path
 import contests
 import numpy as np
 from report import machine, render, render_contests, render_gradients
-from workloads import DIFFERENTIABLE, VECTOR_WORKLOADS, WORKLOADS
+from workloads import DIFFERENTIABLE, STYLE_WORKLOADS, VECTOR_WORKLOADS, WORKLOADS
 
 HERE = Path(__file__).resolve().parent
 # What each library installs, besides NumPy.
@@ -25,7 +25,8 @@ CONTESTS = contests.find()
 GROUPS = {
     "contests": list(CONTESTS),
     "gradients": [*BACKWARD, "tape_memory"],
-    "throughput": [name for name in WORKLOADS if name not in VECTOR_WORKLOADS],
+    "throughput": [name for name in WORKLOADS if name not in VECTOR_WORKLOADS + STYLE_WORKLOADS],
+    "styles": STYLE_WORKLOADS,
     "vectors": VECTOR_WORKLOADS,
 }
 CACHE_VARIABLES = ("KERNPKG_KERNEL_CACHE_DIR", "WARP_CACHE_PATH", "NUMBA_CACHE_DIR")

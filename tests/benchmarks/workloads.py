@@ -7,10 +7,12 @@ import numpy as np
 MILLION = 1_000_000
 WORKLOADS = {}
 VECTOR_WORKLOADS = []  # the names of those whose kernels are in vector_kernels.py
+STYLE_WORKLOADS = []  # and in style_kernels.py
 
 # Those whose backward pass is timed, by what it does. Warp's gradient is wrong for the last.
 ELEMENTWISE = ["saxpy", "black_scholes", "haversine", "dot", "rigid_bodies", "svd"]
 SCATTERING = ["wave_2d", "heat_3d", "bilinear", "n_body", "gravity", "springs"]
+SCATTERING += ["blur_rgb", "spmv", "matvec"]
 IN_PLACE = ["particles", "structs"]
 DIFFERENTIABLE = ELEMENTWISE + SCATTERING + IN_PLACE
 OVERWRITES = (200, 10_000)  # launches, and the elements that each overwrites
@@ -42,6 +44,18 @@ def workload(make):
 def vector_workload(make):
     VECTOR_WORKLOADS.append(make.__name__)
     return workload(make)
+
+
+def style_workload(make):
+    STYLE_WORKLOADS.append(make.__name__)
+    return workload(make)
+
+
+def module_of(name):
+    """Where the kernel is. A rival's version is in the module of that name in its folder."""
+    if name in STYLE_WORKLOADS:
+        return "style_kernels"
+    return "vector_kernels" if name in VECTOR_WORKLOADS else "kernels"
 
 
 def uniform(random, low, high, shape):
@@ -171,3 +185,38 @@ def structs(random, n=500_000):
 @vector_workload
 def monte_carlo(random, n=20_000, steps=64):
     return Workload(n, [42, steps, -0.0005, 0.04, 1.0, zeros(n)], tolerance=1e-4)
+
+
+@style_workload
+def blur_rgb(random, shape=(720, 1280, 3)):
+    return Workload(shape, [uniform(random, 0, 1, shape), zeros(shape)])
+
+
+@style_workload
+def spmv(random, n=100_000, band=2000):
+    """Rows of 5 to 27 entries near the diagonal, as an unstructured mesh gives."""
+    counts = random.integers(5, 28, n)
+    rows = np.repeat(np.arange(n), counts)
+    columns = (rows + random.integers(-band, band, rows.size)) % n
+    columns = (np.sort(rows * n + columns) % n).astype(np.int32)
+    offsets = np.cumsum([0, *counts], dtype=np.int32)
+    values, x = random.uniform(-1, 1, rows.size), random.uniform(-1, 1, n)
+    return Workload(n, [offsets, columns, values, x, zeros(n, np.float64)], tolerance=1e-12)
+
+
+@style_workload
+def sobel(random, shape=(1080, 1920)):
+    image = random.integers(96, 160, shape, np.uint8)
+    return Workload(shape, [image, zeros(shape, np.uint8)], tolerance=0)
+
+
+@style_workload
+def matvec(random, rows=64, columns=50_000):
+    matrix, x = uniform(random, -1, 1, (rows, columns)), uniform(random, -1, 1, columns)
+    return Workload(rows, [matrix, x, zeros(rows)], tolerance=1e-4)
+
+
+@style_workload
+def collatz(random, n=100_000):
+    # No path from these passes 2**31.
+    return Workload(n, [random.permutation(n).astype(np.int32) + 1, zeros(n, np.int32)], 0)
