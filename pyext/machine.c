@@ -1,6 +1,6 @@
 #include "machine.h"
 
-#include "device.h"
+#include "devices/device.h"
 #include "errors.h"
 #include "unlocked.h"
 

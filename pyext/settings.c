@@ -1,7 +1,7 @@
 #include "settings.h"
 
 #include "errors.h"
-#include "listings.h"
+#include "kernels/listings.h"
 
 #include "runtime/cache.h"
 #include "runtime/cpu.h"

@@ -202,7 +202,7 @@ def _notes_at(at: _Position | None, decisions: _Decisions, is_cuda: bool) -> Ite
 def explain(
     name: str, device: Any, layout: str, width: int, rows: list[tuple[Any, ...]]
 ) -> Explanation:
-    """`rows` are as pyext/explain.c makes them."""
+    """`rows` are as pyext/kernels/explain.c makes them."""
     places = _gather(rows)
 
     def order(at: _Position | None) -> tuple[Any, ...]:

@@ -60,7 +60,7 @@ def describe_failure(error: BaseException) -> bytes:
 def lending(
     borrower: str, may_keep: bool = False
 ) -> Iterator[Callable[..., _core.array[Any, Any]]]:
-    """Gives `_core._borrow` for a loan (see pyext/loan.h) that lasts for the block."""
+    """Gives `_core._borrow` for a loan (see pyext/interop/loan.h) that lasts for the block."""
     loan = _core._begin_loan()
     borrow = functools.partial(_core._borrow, loan)
     own_references = sys.getrefcount(loan)

@@ -1,4 +1,4 @@
-"""What the extension needs in order to share memory with tensors; see pyext/torch_tensor.h."""
+"""What the extension needs to share memory with tensors; see pyext/interop/torch_tensor.h."""
 
 from __future__ import annotations
 

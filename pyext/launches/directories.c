@@ -1,0 +1,115 @@
+#include "launches/directories.h"
+
+#include "arrays/array.h"
+#include "errors.h"
+
+#include "ir/directory.h"
+
+#include <string.h>
+
+static const char structures[] = "kernpkg._geometry._structure";
+
+/* A new list of arrays, the first of which is the directory. */
+static PyObject *find_directory(const KpLeaves *leaves, int source, PyObject *device,
+                                const KpBlock *block)
+{
+    if (source == KP_ANY_ID)
+        return kp_call_python(structures, "whole_directory", "(O)", device);
+    unsigned long long id;
+    memcpy(&id, block->bytes + kp_argument_offset(leaves->types, (uint32_t)source), sizeof id);
+    return kp_call_python(structures, "directory_of", "(OK)", device, id);
+}
+
+static bool are_arrays(KpState *state, PyObject *list)
+{
+    bool are = PyList_Check(list) && PyList_Size(list) > 0;
+    for (Py_ssize_t at = 0; are && at < PyList_Size(list); at++)
+        are = kp_is_array(state, PyList_GetItem(list, at));
+    return are || kp_raise(state, KP_EXCEPTION_INTERNAL, "a directory is not a list of arrays");
+}
+
+PyObject *kp_pack_directories(const KpKernel *kernel, const KpBuild *build, PyObject *device,
+                              KpBlock *block)
+{
+    const KpLeaves *leaves = &kernel->leaves;
+    char *slot = block->bytes + kp_argument_offset(leaves->types, leaves->count);
+    PyObject *all = PyList_New(0);
+    for (unsigned k = 0; all && k < build->plan.directory_count; k++, slot += sizeof(uint64_t)) {
+        PyObject *arrays = find_directory(leaves, build->plan.directories[k], device, block);
+        if (arrays && are_arrays(kp_state_of((PyObject *)kernel), arrays) &&
+            PyList_SetSlice(all, 0, 0, arrays) == 0)
+            memcpy(slot, &((KpArray *)PyList_GetItem(all, 0))->view.data, sizeof(uint64_t));
+        else
+            Py_CLEAR(all);
+        Py_XDECREF(arrays);
+    }
+    return all;
+}
+
+PyObject *kp_follow_gradients(PyObject *arrays)
+{
+    if (arrays && !kp_succeeded(kp_call_python(structures, "follow_gradients", "(O)", arrays)))
+        Py_CLEAR(arrays);
+    return arrays;
+}
+
+bool kp_declare_directories(KpBuild *build, KpLaunch *launch)
+{
+    const KpPlan *plan = &build->plan;
+    unsigned own = kp_own_count(plan);
+    if (!build->parameters && !(build->parameters = PyMem_Malloc(sizeof *build->parameters)))
+        return PyErr_NoMemory();
+    for (unsigned k = 0; k < own + plan->directory_count; k++) {
+        build->parameters->types[k] = k < own ? launch->types[k] : KP_U64;
+        build->parameters->names[k] = k < own ? launch->names[k] : "directory";
+    }
+    launch->types = build->parameters->types;
+    launch->names = build->parameters->names;
+    return true;
+}
+
+static PyObject *refuse_structure(PyObject *module, PyObject *Py_UNUSED(arguments))
+{
+    return kp_raise(PyModule_GetState(module), KP_EXCEPTION_UNSUPPORTED,
+                    "only a kernel can look up a structure");
+}
+
+static PyObject *refuse_dense(PyObject *module, PyObject *Py_UNUSED(arguments))
+{
+    return kp_raise(PyModule_GetState(module), KP_EXCEPTION_UNSUPPORTED,
+                    "only a kernel can call an array dense");
+}
+
+static PyObject *refuse_stack(PyObject *module, PyObject *Py_UNUSED(arguments))
+{
+    return kp_raise(PyModule_GetState(module), KP_EXCEPTION_UNSUPPORTED,
+                    "only a kernel can have a stack");
+}
+
+static PyObject *record_kind(PyObject *module, PyObject *records)
+{
+    KpState *state = PyModule_GetState(module);
+    if (!kp_is_array(state, records))
+        return kp_raise(state, KP_EXCEPTION_ARGUMENT, "_record_kind() takes an array");
+    KpType element = kp_element_of(((KpArray *)records)->view.type);
+    return PyLong_FromUnsignedLongLong(kp_record_kind(element));
+}
+
+static PyMethodDef functions[] = {
+    {"_structure", refuse_structure, METH_VARARGS,
+     "_structure(id, record, name, /)\n--\n\nIn a kernel, the record of the structure with this "
+     "id."},
+    {"_dense", refuse_dense, METH_VARARGS,
+     "_dense(a, /)\n--\n\nIn a kernel, a record's array that is known to be contiguous."},
+    {"_stack", refuse_stack, METH_VARARGS,
+     "_stack(length, dtype, /)\n--\n\nIn a kernel, an array for one search to push to and pop."},
+    {"_record_kind", record_kind, METH_O,
+     "_record_kind(records, /)\n--\n\nWhat stands for an array's element type in a directory."},
+    {0},
+};
+
+bool kp_init_directories(PyObject *module, KpState *state)
+{
+    (void)state;
+    return PyModule_AddFunctions(module, functions) == 0;
+}
