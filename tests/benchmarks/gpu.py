@@ -8,17 +8,13 @@ import sys
 import tempfile
 from pathlib import Path
 
-from report import duration, machine, table
+from layout import duration, machine, table, verdict
 
 import kernpkg as kp
 
 HERE = Path(__file__).resolve().parent
 KERNELS = ("saxpy", "four_arrays", "particles", "dot", "wave_2d", "haversine", "mandelbrot")
 PARTS = ("kernels", "launch", "graph", "utils", "compile")
-
-
-def verdict(is_met):
-    return "yes" if is_met else "NO"
 
 
 def kernel_tables(card):

@@ -1,60 +1,14 @@
-"""Lays the measurements out as Markdown. Each takes the form {library: {name: figure}}."""
+"""Tables of everything but the kernels' speed. Costs take the form {library: {name: figure}}."""
 
-import importlib.metadata
-import os
-import platform
-import statistics
-from pathlib import Path
+import contests
+from layout import TITLES, duration, megabytes, table, title, verdict
+from workloads import OVERWRITES, TRIPS
 
-from workloads import IN_PLACE, OVERWRITES, SCATTERING, TRIPS, VECTOR_WORKLOADS
-
-TITLES = {"kernpkg": "kernpkg", "warp": "Warp", "numba": "Numba"}
-DISTRIBUTIONS = {"kernpkg": "kernpkg", "warp": "warp-lang", "numba": "numba"}
-
-# A kernel is "behind" when it is slower by more than the noise between runs.
-LEVEL = 0.9
 # Compile time is "in step" with size when it grows by no more than this much extra.
 IN_STEP = 1.25
 FLAT_BYTES = 2**20
 # A tape may keep this much for each element that is overwritten.
 BYTES_PER_OVERWRITE = 32
-
-
-def machine():
-    lines = Path("/proc/cpuinfo").read_text().splitlines()
-    info = {key.strip(): value.strip() for key, _, value in (line.partition(":") for line in lines)}
-    features = (info.get("flags") or info.get("Features", "")).split()
-    widths = {
-        "avx512f": "AVX-512 (512",
-        "avx2": "AVX2 (256",
-        "sse2": "SSE2 (128",
-        "asimd": "NEON (128",
-    }
-    vectors = next((f"{text}-bit vectors)" for key, text in widths.items() if key in features), "")
-    threads = f"{len(os.sched_getaffinity(0))} threads"
-    return ", ".join(filter(None, [info.get("model name", platform.machine()), vectors, threads]))
-
-
-def title(library):
-    try:
-        return f"{TITLES[library]} {importlib.metadata.version(DISTRIBUTIONS[library])}"
-    except importlib.metadata.PackageNotFoundError:  # built in place
-        return TITLES[library]
-
-
-def duration(seconds):
-    unit, scale = ("s", 1) if seconds >= 1 else ("ms", 1e3) if seconds >= 1e-4 else ("µs", 1e6)
-    return f"{seconds * scale:.3g} {unit}"
-
-
-def megabytes(count):
-    return f"{count / 1e6:.1f} MB"
-
-
-def table(rows):
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    rows = [rows[0], ["-" * width for width in widths], *rows[1:]]
-    return "\n".join(f"| {' | '.join(map(str.ljust, row, widths))} |" for row in rows)
 
 
 class Report:
@@ -66,7 +20,7 @@ class Report:
         self.rows = [["", *names, "Target", "Met"]]
 
     def add(self, label, cells, target, met):
-        self.rows.append([label, *cells, target, {None: "", True: "yes", False: "NO"}[met]])
+        self.rows.append([label, *cells, target, verdict(met)])
 
     def add_time(self, label, seconds_of, target="", **least_speedups):
         """`seconds_of` gives None for a library that does not take part."""
@@ -81,14 +35,6 @@ class Report:
         cells = [duration(x) if x else "" for x in seconds.values()]
         cells += [f"{speedups[peer]:.2f}x" if peer in speedups else "" for peer in self.peers]
         self.add(label, cells, target, met)
-
-    def add_mean(self, label, kernels, **least_speedups):
-        if len(kernels) > 1:
-            self.add_time(
-                f"**{label}, geometric mean**",
-                lambda f: statistics.geometric_mean(f[name]["seconds"] for name in kernels),
-                **least_speedups,
-            )
 
     def add_growth(self, copies):
         run = self.ours["compile"]
@@ -111,18 +57,9 @@ def figure(name, key):
     return lambda figures: figures[name][key] if name in figures else None
 
 
-def render(figures, kernels, others):
+def cost_table(figures):
     report = Report(figures)
-    scalar = [name for name in kernels if name not in VECTOR_WORKLOADS]
-    vector = [name for name in kernels if name in VECTOR_WORKLOADS]
-    for name in scalar:
-        report.add_time(name, figure(name, "seconds"), "not behind", warp=LEVEL, numba=LEVEL)
-    report.add_mean("Throughput", scalar, warp=10, numba=1.5)
-    for name in vector:
-        least = 2 if name == "springs" else 3  # a scatter gains nothing from lanes
-        target = f"{least}x Warp, not behind"
-        report.add_time(name, figure(name, "seconds"), target, warp=least, numba=LEVEL)
-    report.add_mean("Vectors", vector, warp=8)
+    others = {name for measured in figures.values() for name in measured}
     if "launch" in others:
         report.add_time("Launch of one thread, four arrays", lambda f: f["launch"], warp=12)
     if "vec3" in others:
@@ -142,21 +79,11 @@ def render(figures, kernels, others):
             report.add_size(
                 f"Growth over {label}", lambda f, key=key: f["memory"][key], "flat", FLAT_BYTES
             )
-    notes = "Best times. kernpkg checks bounds; Warp and Numba do not. Warp uses one core."
-    return f"{machine()}\n\n{table(report.rows)}\n\n{notes}"
+    return table(report.rows)
 
 
-def render_gradients(figures, kernels, memory):
-    report = Report(figures)
-    raced = [name for name in kernels if name not in IN_PLACE]
-    for name in raced:
-        report.add_time(f"{name}, backward", figure(name, "seconds"), "not behind", warp=LEVEL)
-    report.add_mean("Backward", raced, warp=10)
-    for name in kernels if report.ours else []:
-        run, limit = report.ours[name], 6 if name in SCATTERING else 4
-        ratio = run["seconds"] / run["forward"]
-        text = f"{duration(run['seconds'])} ({ratio:.2f}x)"
-        report.add_ours(f"{name}, against forward", text, f"at most {limit}x", ratio <= limit)
+def tape_table(memory):
+    rows = [["Growth over", "Measured", "Target", "Met"]]
     for name, growth in memory.items():
         kind, scale = name.split(":")
         if kind == "trips":
@@ -166,20 +93,30 @@ def render_gradients(figures, kernels, memory):
             label = f"{launches:,} overwrites of {window:,} elements"
             target = f"{BYTES_PER_OVERWRITE} bytes each"
             limit = BYTES_PER_OVERWRITE * launches * window
-        report.add_ours(f"Growth over {label}", megabytes(growth), target, growth <= limit)
-    notes = "Warp's gradient is wrong for a kernel that works in place, so those are not raced."
-    return f"{table(report.rows)}\n\n{notes}"
+        rows.append([label, megabytes(growth), target, verdict(growth <= limit)])
+    return table(rows)
 
 
-def render_contests(results):
+def contest_table(results):
     """`results` has, for each contest, the seconds of each runner."""
     rows = [["", "kernpkg", "Against", "Speed-up", "Target", "Met"]]
-    for contest, seconds in results.items():
+    known = contests.find()
+    for name, seconds in results.items():
+        contest = known[name]
         others = {name: x for name, x in seconds.items() if name != "kernpkg"}
         speedup = min(others.values()) / seconds["kernpkg"]
         against = ", ".join(f"{name} {duration(x)}" for name, x in others.items())
         cells = [duration(seconds["kernpkg"]), against, f"{speedup:.2f}x", contest.target]
         met = speedup >= contest.least and seconds["kernpkg"] <= contest.most_seconds
         met &= seconds["kernpkg"] - min(others.values()) <= contest.most_extra_seconds
-        rows.append([contest.label, *cells, "yes" if met else "NO"])
+        rows.append([contest.label, *cells, verdict(met)])
     return table(rows)
+
+
+def sections(costs, memory, held):
+    texts = {
+        "Launches, start-up and size": costs and cost_table(costs),
+        "A tape's memory": memory and tape_table(memory),
+        "The library": held and contest_table(held),
+    }
+    return {heading: text for heading, text in texts.items() if text}

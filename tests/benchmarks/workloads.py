@@ -15,6 +15,8 @@ SCATTERING = ["wave_2d", "heat_3d", "bilinear", "n_body", "gravity", "springs"]
 SCATTERING += ["blur_rgb", "spmv", "matvec"]
 IN_PLACE = ["particles", "structs"]
 DIFFERENTIABLE = ELEMENTWISE + SCATTERING + IN_PLACE
+COMPUTE_BOUND = ["mandelbrot", "black_scholes", "haversine", "n_body", "gravity", "svd"]
+COMPUTE_BOUND += ["monte_carlo", "collatz"]
 OVERWRITES = (200, 10_000)  # launches, and the elements that each overwrites
 TRIPS = MILLION
 
@@ -27,6 +29,11 @@ class Workload:
     outliers: float = 0.0  # the share of elements that may differ by more
     results: int = 1
 
+    def seeds(self):
+        """A gradient for each result."""
+        random = np.random.default_rng(1)
+        return [seed_for(x, random) for x in self.arguments[-self.results :]]
+
 
 @dataclass
 class Typed:
@@ -34,6 +41,26 @@ class Typed:
 
     element: str  # the name of a type of the library, or of a struct beside the kernel
     data: np.ndarray
+
+
+def data_of(argument):
+    return argument.data if isinstance(argument, Typed) else argument
+
+
+def scalars_of(array):
+    """The one struct holds only floats."""
+    return (array.view("f4") if array.dtype.names else array).ravel()
+
+
+def has_gradient(argument):
+    data = data_of(argument)
+    return isinstance(data, np.ndarray) and scalars_of(data).dtype.kind == "f"
+
+
+def seed_for(argument, random):
+    seed = np.empty_like(data_of(argument))
+    scalars_of(seed)[:] = random.uniform(0.5, 1, scalars_of(seed).size)
+    return Typed(argument.element, seed) if isinstance(argument, Typed) else seed
 
 
 def workload(make):

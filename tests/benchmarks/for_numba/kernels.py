@@ -11,7 +11,10 @@ import numpy as np
 from numba import float32 as f32, int32, prange, uint32
 
 OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}}
-parallel = numba.njit(parallel=True, **OPTIONS)
+parallel = numba.njit(parallel=True, cache=True, **OPTIONS)
+reordering = numba.njit(
+    parallel=True, cache=True, error_model="numpy", fastmath={"contract", "reassoc"}
+)
 inline = numba.njit(inline="always", **OPTIONS)
 
 
@@ -151,7 +154,7 @@ def bilinear(image, xs, ys, out):
         out[i] = lerp(top, bottom, fy)
 
 
-@numba.njit(parallel=True, error_model="numpy", fastmath={"contract", "reassoc"})
+@reordering
 def dot(x, y, total):
     partial = f32(0)
     for i in prange(x.size):

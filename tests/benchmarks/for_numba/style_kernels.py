@@ -1,9 +1,9 @@
 """The computations of style_kernels.py, for Numba."""
 
-import numba
 import numpy as np
 from numba import float32 as f32, int16, int32, prange, uint32
-from numba_kernels import inline, parallel
+
+from for_numba.kernels import inline, parallel, reordering
 
 
 @inline
@@ -57,7 +57,7 @@ def sobel(image, edges):
         edges[i, last] = sobel_pixel(above, row, below, last - 1, last, last)
 
 
-@numba.njit(parallel=True, error_model="numpy", fastmath={"contract", "reassoc"})
+@reordering
 def matvec(matrix, x, y):
     for row in prange(y.size):
         total = f32(0)

@@ -6,7 +6,8 @@ import math
 import numba
 import numpy as np
 from numba import float32 as f32, int32, prange, uint32
-from numba_kernels import OPTIONS, parallel
+
+from for_numba.kernels import OPTIONS, parallel
 
 # LLVM inlines these, far sooner than Numba would.
 helper = numba.njit(forceinline=True, **OPTIONS)
