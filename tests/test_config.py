@@ -324,18 +324,6 @@ def test_a_global_option_of_warps_is_still_accepted_elsewhere(caplog):
     assert kp.config.verbose_warnings is False
 
 
-def documentation_with_current_table():
-    page = (ROOT / "docs" / "options.md").read_text()
-    table = _options_help.markdown_table(kp.config)
-    return re.sub(r"\| Option \|.*?(?=\n\n)", lambda _: table, page, count=1, flags=re.DOTALL)
-
-
-def test_documented_table_is_current():
-    is_current = (ROOT / "docs" / "options.md").read_text() == documentation_with_current_table()
-    assert is_current, "run `python tests/test_config.py`"
-    assert "| `KERNPKG_VERIFY_FP` |" in documentation_with_current_table()
-
-
 def text_of(folder, pattern, but):
     return "".join(path.read_text() for path in (ROOT / folder).rglob(pattern) if path.name != but)
 
@@ -355,7 +343,3 @@ def test_every_option_has_a_docstring_a_test_and_a_reader():
         if name not in readers and not (option.check and option.read == "initialisation"):
             faults.append(f"nothing reads `{name}`")
     assert faults == []
-
-
-if __name__ == "__main__":
-    (ROOT / "docs" / "options.md").write_text(documentation_with_current_table())

@@ -6,7 +6,7 @@ import importlib as _importlib
 import typing as _typing
 from builtins import float as float, int as int  # noqa: UP029
 
-from kernpkg import _core, config as config, lib as _lib, types as types
+from kernpkg import _core, config as config, types as types
 from kernpkg._ahead_of_time import (
     compile_aot_module as compile_aot_module,
     load_aot_module as load_aot_module,
@@ -233,6 +233,7 @@ from kernpkg._switches import (
     ScopedMempoolAccess as ScopedMempoolAccess,
     ScopedPeerAccess as ScopedPeerAccess,
 )
+from kernpkg.lib._index import MODULES as _LIBRARY
 
 # sin, tid and the rest come from the compiler's table. They hide Python's abs, min and print here.
 globals().update(_core.builtin_functions)
@@ -241,7 +242,7 @@ vector, matrix = types.vector, types.matrix
 quaternion, transformation = types.quaternion, types.transformation
 
 # Names that are imported on first use, and the module that defines each.
-_LAZY = {**_lib.MODULES} | {
+_LAZY = _LIBRARY | {
     name: f"kernpkg.{module}"
     for module, names in {
         "_diagnostics": """Logger ScopedLogLevel ScopedLogger get_logger set_logger
@@ -265,11 +266,6 @@ _LAZY = {**_lib.MODULES} | {
             device_from_torch device_to_torch stream_from_torch stream_to_torch""",
         "_torch.interface": "torch_kernel",
         "_transforms": "transform_expand",
-        "lib.trees": "BvhQuery",
-        "lib.hash_grids": "HashGridQuery",
-        "lib.meshes": "MeshQuery MeshQueryAABB",
-        "lib.mesh_points": "MeshQueryPoint",
-        "lib.mesh_rays": "MeshQueryRay",
     }.items()
     for name in names.split()
 }

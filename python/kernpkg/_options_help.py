@@ -1,4 +1,4 @@
-"""The text of help(kernpkg.config) and of the table in docs/options.md, made from config.py."""
+"""The text of help(kernpkg.config) and print(kernpkg.config), made from config.py."""
 
 import ast
 import inspect
@@ -80,17 +80,3 @@ def describe_changes(config: ModuleType) -> str:
     ]
     heading = "kernpkg.config:" if lines else "kernpkg.config: every option has its default"
     return "\n".join([heading, *lines])
-
-
-def markdown_table(config: ModuleType) -> str:
-    texts = docstrings(config)
-    headings = "Option", "Takes", "Default", "Scope", "Read at", "Device", "Variable", "Effect"
-    rows = [f"| {' | '.join(headings)} |", "|-" * len(headings) + "|"]
-    for name, option in options.items():
-        names = "<br>".join([f"**`{name}`**", *(f"`{alias}`" for alias in alias_names(option))])
-        default = option.default_text or f"`{spell(option.default)}`"
-        device = {None: "any", "cpu": "CPU", "cuda": "CUDA"}[option.only]
-        facts = str(option.domain), default, option.scopes, option.read, device
-        cells = names, *facts, f"`{ENVIRONMENT_PREFIX}{name.upper()}`", texts[name]
-        rows.append(f"| {' | '.join(cells)} |")
-    return "\n".join(rows)

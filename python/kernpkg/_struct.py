@@ -121,7 +121,7 @@ class Struct(_core.StructBase, metaclass=StructType):
             raise ArgumentError(
                 f"assign() needs another {type(self).__name__}, not {type(other).__name__}"
             )
-        _core.StructBase.__init__(self, **_members(other))
+        _core.StructBase.__init__(self, **members_of(other))
 
     def to(self, device: Any) -> Self:
         """A copy whose arrays are on `device`. Those that are there already are shared."""
@@ -132,7 +132,7 @@ class Struct(_core.StructBase, metaclass=StructType):
                 return Struct.to(value, target)
             return value.to(target) if isinstance(value, _core.array) else value
 
-        return type(self)(*map(move, _members(self).values()))
+        return type(self)(*map(move, members_of(self).values()))
 
     def __ctype__(self) -> Self:
         """What Launch.set_param_at_index_from_ctype takes, which is the struct itself."""
@@ -144,7 +144,7 @@ class Struct(_core.StructBase, metaclass=StructType):
     def __repr__(self) -> str:
         members = ", ".join(
             f"{name}={value if isinstance(value, _core.ScalarBase) else repr(value)}"
-            for name, value in _members(self).items()
+            for name, value in members_of(self).items()
         )
         return f"{type(self).__name__}({members})"
 
@@ -152,7 +152,7 @@ class Struct(_core.StructBase, metaclass=StructType):
         return [*super().__dir__(), *self._definition_.members]
 
 
-def _members(instance: Struct) -> dict[str, Any]:
+def members_of(instance: Struct) -> dict[str, Any]:
     return {name: getattr(instance, name) for name in instance._definition_.members}
 
 

@@ -69,7 +69,7 @@ def array_cast(in_array: Any, out_array: Any, count: int | None = None) -> None:
             "slice or flatten them"
         )
     is_copy = kp.types.types_equal(source.dtype, target.dtype)
-    if not is_copy and any(hasattr(each.dtype, "_layout_") for each in (source, target)):
+    if not is_copy and any(kp.types.type_is_struct(each.dtype) for each in (source, target)):
         raise ArgumentError(f"array_cast() cannot convert {source!r} to {target!r}")
     needed, room = (
         (count, target.size)

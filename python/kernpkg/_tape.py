@@ -11,6 +11,8 @@ import numpy as np
 from kernpkg import _core
 from kernpkg._core import ArgumentError, InvalidValueError, Kernel, array
 from kernpkg._report import public
+from kernpkg._struct import members_of
+from kernpkg.types import is_struct, type_is_struct, type_size
 
 _this_thread = threading.local()
 
@@ -110,7 +112,7 @@ class Tape:
     def get_adjoint(self, a: Any) -> Any:
         """An array's gradient, or a struct of the gradients of a struct's arrays. `zero` then
         covers them. Any other value is its own adjoint."""
-        if not isinstance(a, array) and not _is_struct(a):
+        if not isinstance(a, array) and not is_struct(a):
             return a
         if (adjoint := _adjoint_of(a)) is not None:
             self._gradients[a] = adjoint
@@ -226,27 +228,19 @@ def _refer_to(value: object) -> Callable[[], Any]:
     return weakref.ref(value) if isinstance(value, array) else lambda: value
 
 
-def _is_struct(value: object) -> bool:
-    return hasattr(type(value), "_layout_")
-
-
-def _members_of(instance: Any) -> dict[str, Any]:
-    return {name: getattr(instance, name) for name in type(instance).vars}
-
-
 def _adjoint_of(value: Any) -> Any:
-    if not _is_struct(value):
+    if not is_struct(value):
         return value.grad if isinstance(value, array) else None
     adjoint = type(value)()
-    for name, member in _members_of(value).items():
+    for name, member in members_of(value).items():
         if (inner := _adjoint_of(member)) is not None:
             setattr(adjoint, name, inner)
     return adjoint
 
 
 def _arrays_in(value: Any) -> list[array[Any]]:
-    if _is_struct(value):
-        return [each for member in _members_of(value).values() for each in _arrays_in(member)]
+    if is_struct(value):
+        return [each for member in members_of(value).values() for each in _arrays_in(member)]
     return [value] if isinstance(value, array) else []
 
 
@@ -274,7 +268,7 @@ def _check_loss(loss: object) -> None:
 
 
 def _is_struct_or_tensor(dtype: Any) -> bool:
-    return hasattr(dtype, "_layout_") or getattr(dtype, "_length_", 1) > 1
+    return type_is_struct(dtype) or type_size(dtype) > 1
 
 
 def _check_seed(output: object, seed: Any) -> None:

@@ -3,7 +3,7 @@ import importlib
 import pytest
 
 import kernpkg as kp
-from kernpkg.lib import MODULES
+from kernpkg.lib._index import MODULES
 
 pytestmark = pytest.mark.front_end
 
@@ -16,7 +16,7 @@ def test_a_module_is_imported_when_one_of_its_names_is_used(run_script):
         def loaded():
             return sorted(name for name in sys.modules if name.startswith("kernpkg.lib."))
 
-        assert "svd3" in dir(kp) and loaded() == []
+        assert "svd3" in dir(kp) and loaded() == ["kernpkg.lib._index"]
         before = set(sys.modules)
         from kernpkg import randf
         print(*set(sys.modules) - before)
@@ -27,10 +27,9 @@ def test_a_module_is_imported_when_one_of_its_names_is_used(run_script):
 @pytest.mark.parametrize("module", sorted(set(MODULES.values())))
 def test_the_table_lists_what_each_module_defines(module):
     members = vars(importlib.import_module(module))
-    functions = {name: x for name, x in members.items() if isinstance(x, kp.Function)}
-    public = {
-        name for name, x in functions.items() if x.func.__module__ == module and name[0] != "_"
-    }
+    sources = {name: x.func for name, x in members.items() if isinstance(x, kp.Function)}
+    sources |= {name: x for name, x in members.items() if kp.types.type_is_struct(x)}
+    public = {name for name, x in sources.items() if x.__module__ == module and name[0] != "_"}
     assert public == {name for name in MODULES if MODULES[name] == module}
     assert all(getattr(kp, name) is members[name] for name in public)
 

@@ -8,10 +8,12 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import kernpkg
 from kernpkg import _LAZY, _core, types
-from kernpkg.lib import MODULES
+from kernpkg.lib._index import MODULES
 
 from . import named_types
+from .library import GROUP_OF_MODULE
 from .text import docstring, function
 
 FIRST_OF_GROUP = {
@@ -20,24 +22,6 @@ FIRST_OF_GROUP = {
     "add": "Operators",
     "atomic_add": "Atomics",
     "tid": "Utilities",
-}
-GROUP_OF_MODULE = {
-    "norms": "Vectors and matrices",
-    "decompositions": "Decompositions",
-    "quaternions": "Quaternions",
-    "angles": "Quaternions",
-    "transforms": "Transforms",
-    "spatial": "Spatial vectors",
-    "streams": "Random numbers",
-    "samplers": "Random numbers",
-    "perlin": "Noise",
-    "proximity": "Geometry",
-    "hash_grids": "Geometry",
-    "trees": "Geometry",
-    "meshes": "Geometry",
-    "mesh_points": "Geometry",
-    "mesh_signs": "Geometry",
-    "mesh_rays": "Geometry",
 }
 
 HEADER = '''"""The functions that kernels call. At run time they are in kernpkg itself."""
@@ -251,7 +235,7 @@ def stub() -> str:
         f"from {home} import {name}\n"
         for name, home in _LAZY.items()
         if home.startswith(("kernpkg.lib.", "kernpkg._geometry."))
-        and name not in MODULES
+        and isinstance(getattr(kernpkg, name), type)
         and re.search(rf"\b{name}\b", signatures)
     )
     return HEADER.format(named=", ".join(named), structs=structs) + body

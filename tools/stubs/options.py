@@ -1,10 +1,11 @@
-"""The stub of kernpkg.config: config.py, with each declaration reduced to its type and its text."""
+"""The stub of kernpkg.config and the manual's table of options, from config.py."""
 
 import ast
 import inspect
+import re
 
 from kernpkg import _foreign_options, _options_help, config
-from kernpkg._options import Alias, Option, options
+from kernpkg._options import ENVIRONMENT_PREFIX, Alias, Option, options
 
 from .text import INDENT, docstring, function
 
@@ -86,3 +87,18 @@ def stub() -> str:
     signature = f"{SETTER} -> AbstractContextManager[None]"
     parts.append(function("override", [(signature, config.override.__doc__)]))
     return "".join(parts)
+
+
+def with_table(page: str) -> str:
+    """The manual's page, with its table made afresh."""
+    headings = "Option", "Takes", "Default", "Scope", "Read at", "Device", "Variable", "Effect"
+    rows = [f"| {' | '.join(headings)} |", "|-" * len(headings) + "|"]
+    for name, option in options.items():
+        aliases = (f"`{alias}`" for alias in _options_help.alias_names(option))
+        names = "<br>".join([f"**`{name}`**", *aliases])
+        default = option.default_text or f"`{_options_help.spell(option.default)}`"
+        device = {None: "any", "cpu": "CPU", "cuda": "CUDA"}[option.only]
+        facts = str(option.domain), default, option.scopes, option.read, device
+        cells = names, *facts, f"`{ENVIRONMENT_PREFIX}{name.upper()}`", TEXTS[name]
+        rows.append(f"| {' | '.join(cells)} |")
+    return re.sub(r"(?s)\| Option \|.*?(?=\n\n)", lambda _: "\n".join(rows), page, count=1)

@@ -41,7 +41,7 @@ def reduce_value(value: Any) -> Reduction | None:
     if isinstance(value, _core.Tensor):
         return *record("tensor", portable(type(value)), bytes(value)), vars(value) or None
     if isinstance(value, _struct.Struct):
-        return record("struct", type(value), _struct._members(value))
+        return record("struct", type(value), _struct.members_of(value))
     if isinstance(value, _core.Device):
         return record("device", value.alias)
     if type(value).__name__ == "_Grad" and type(value).__module__ == _core.__name__:
