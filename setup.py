@@ -1,7 +1,8 @@
 """Builds `kernpkg._core`: finds LLVM, compiles the C that changed, and links one module.
 
 LLVM_CONFIG names the LLVM to use. KERNPKG_DEVELOP=1, which the Makefile sets, makes warnings
-errors and keeps symbols. CC, CFLAGS and LDFLAGS have their usual meanings.
+errors and keeps symbols. KERNPKG_BUILD_FOLDER keeps a build's objects apart from the ordinary ones.
+CC, CFLAGS and LDFLAGS have their usual meanings.
 """
 
 from __future__ import annotations
@@ -23,7 +24,8 @@ from setuptools.command.build_ext import build_ext
 from setuptools.errors import CompileError, PlatformError
 
 DEVELOP = os.environ.get("KERNPKG_DEVELOP") == "1"
-BUILD = Path("build", "develop" if DEVELOP else "release")
+ORDINARY_BUILD = Path("build", "develop" if DEVELOP else "release")
+BUILD = Path(os.environ.get("KERNPKG_BUILD_FOLDER", ORDINARY_BUILD))
 COMPILER = shlex.split(os.environ.get("CC", "cc"))
 EXPORTS = Path("tools", "exports.map")
 
@@ -47,6 +49,9 @@ C_FLAGS = [
 ]
 LINK_FLAGS = [
     *["-shared", "-pthread", "-Wl,--gc-sections", "-Wl,--as-needed"],
+    # Newer assemblers mark a `push` from the GOT as relaxable, and binutils 2.40 makes it a `call`.
+    # conda-forge's LLVM 22 has such code, which would link without a word and then crash.
+    "-Wl,--no-relax",
     f"-Wl,--version-script={EXPORTS}",
     *([] if DEVELOP else ["-s"]),
     *shlex.split(os.environ.get("LDFLAGS", "")),
@@ -196,8 +201,9 @@ class BuildCore(build_ext):
             {"directory": str(Path.cwd()), "file": source, "arguments": [*command, "-c", source]}
             for source in sources
         ]
-        Path("build", "compile_commands.json").write_text(json.dumps(entries, indent=1))
-        Path("build", "llvm-tools").write_text(llvm.tool_directory)
+        folder = Path("build") if BUILD == ORDINARY_BUILD else BUILD
+        (folder / "compile_commands.json").write_text(json.dumps(entries, indent=1))
+        (folder / "llvm-tools").write_text(llvm.tool_directory)
 
 
 SOURCES = sorted(str(path) for root in ("csrc", "pyext") for path in Path(root).rglob("*.c"))
