@@ -28,6 +28,7 @@ CUDA_FIXTURES = {"cuda", "second_cuda", "standin", "run_cuda_script"}
 def pytest_addoption(parser):
     parser.addoption("--gpu", action="store_true", help="run the CUDA tests, on a real card")
     parser.addoption("--every-target", action="store_true", help="run each case on all targets")
+    parser.addoption("--sanitized", action="store_true", help="leave out the unsanitized tests")
 
 
 def pytest_configure(config):
@@ -87,21 +88,26 @@ def spare_runs(items):
                 yield from (run for at, run in enumerate(others) if at % 3)
 
 
+def deselect(config, items, unwanted):
+    unwanted = set(unwanted)
+    config.hook.pytest_deselected(items=list(unwanted))
+    items[:] = [item for item in items if item not in unwanted]
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
     if not (config.option.every_target or config.option.gpu or config.option.keyword):
-        spare = set(spare_runs(items))
-        config.hook.pytest_deselected(items=list(spare))
-        items[:] = [item for item in items if item not in spare]
+        deselect(config, items, spare_runs(items))
+    if config.option.sanitized:
+        deselect(config, items, (item for item in items if item.get_closest_marker("unsanitized")))
     for item in items:
         if uses_cuda(item):
             item.add_marker("cuda")
         if item.get_closest_marker("gpu") and not config.option.gpu:
             item.add_marker(pytest.mark.skip("needs a real GPU"))
     if config.option.gpu:
-        runs = {item: uses_cuda(item) and "standin" not in item.fixturenames for item in items}
-        config.hook.pytest_deselected(items=[item for item in items if not runs[item]])
-        items[:] = [item for item in items if runs[item]]
+        cardless = (item for item in items if not uses_cuda(item) or "standin" in item.fixturenames)
+        deselect(config, items, cardless)
 
 
 @pytest.fixture(params=["cpu", pytest.param("cuda:0", marks=pytest.mark.cuda)])

@@ -1,5 +1,7 @@
 #include "base/arena.h"
 
+#include "base/poison.h"
+
 #include <stdalign.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -42,13 +44,14 @@ void kp_arena_free(KpArena *arena)
 
 void *kp_arena_try_alloc(KpArena *arena, size_t size_bytes)
 {
-    size_bytes = (size_bytes + alignof(max_align_t) - 1) & ~(alignof(max_align_t) - 1);
-    if (!arena->blocks || size_bytes > (size_t)(arena->end - arena->next)) {
+    size_t taken =
+        (size_bytes + KP_GAP_BYTES + alignof(max_align_t) - 1) & ~(alignof(max_align_t) - 1);
+    if (!arena->blocks || taken > (size_t)(arena->end - arena->next)) {
         size_t wanted = arena->blocks ? 2 * arena->blocks->size_bytes : FIRST_BLOCK_BYTES;
         if (wanted > LARGEST_BLOCK_BYTES)
             wanted = LARGEST_BLOCK_BYTES;
-        if (wanted < size_bytes)
-            wanted = size_bytes;
+        if (wanted < taken)
+            wanted = taken;
         KpArenaBlock *block = calloc(1, sizeof(KpArenaBlock) + wanted);
         if (!block)
             return NULL;
@@ -57,9 +60,11 @@ void *kp_arena_try_alloc(KpArena *arena, size_t size_bytes)
         arena->blocks = block;
         arena->next = block->data;
         arena->end = block->data + wanted;
+        KP_POISON(block->data, wanted);
     }
     void *memory = arena->next;
-    arena->next += size_bytes;
+    arena->next += taken;
+    KP_UNPOISON(memory, size_bytes);
     return memory;
 }
 

@@ -158,6 +158,7 @@ def test_a_needed_gradient_that_cannot_be_stood_in_for():
         tape.backward(loss)
 
 
+@pytest.mark.unsanitized("caps the address space")
 def test_no_memory_to_save_in_leaves_the_arrays_and_the_tape_usable(run_script):
     run_script("""
         import resource

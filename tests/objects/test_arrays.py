@@ -119,6 +119,7 @@ def test_memory_is_aligned_to_64_bytes():
     assert [a.ptr % 64 for a in arrays] == [0] * len(arrays)
 
 
+@pytest.mark.unsanitized("measures resident memory")
 def test_large_zeros_touch_no_memory(run_script):
     done = run_script("""
         import resource

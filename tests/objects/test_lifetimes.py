@@ -3,6 +3,8 @@
 import subprocess
 import sys
 
+import pytest
+
 
 def test_a_module_holds_only_the_newest_top_level_kernel(run_script):
     run_script("""
@@ -28,6 +30,7 @@ def test_a_module_holds_only_the_newest_top_level_kernel(run_script):
     """)
 
 
+@pytest.mark.unsanitized("runs under Valgrind")
 def test_objects_in_classes_outlast_the_extension(tmp_path):
     script = tmp_path / "script.py"
     script.write_text(SCRIPT)

@@ -64,6 +64,7 @@ def test_flags_choose_the_instructions(tmp_path, capfd, flags, needs, widest, fu
     assert capfd.readouterr() == ("", "")
 
 
+@pytest.mark.unsanitized("runs under Valgrind")
 def test_code_for_another_cpu_is_refused_and_the_process_carries_on():
     # This CPU may have every feature that kernpkg knows, but Valgrind's lacks AVX-512.
     done = subprocess.run(

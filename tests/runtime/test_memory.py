@@ -2,6 +2,8 @@
 
 import pytest
 
+pytestmark = pytest.mark.unsanitized("measures resident memory")
+
 PRELUDE = """
     import contextlib
     import gc

@@ -66,6 +66,7 @@ def test_a_forked_child_is_refused(run):
     assert run(source) == [NOT_INITIALIZED, NOT_INITIALIZED, 0]
 
 
+@pytest.mark.unsanitized("crashes on purpose")
 def test_the_host_cannot_read_device_memory(run):
     source = """
         import resource

@@ -1,30 +1,38 @@
-/* swapcontext makes a system call, so it only starts each stack; _longjmp does the switching. */
+/* swapcontext makes a system call, so it only starts each stack. The compiler's own longjmp does
+ * the switching, because AddressSanitizer takes the library's to stay within one stack. */
 #include "fibre.h"
 
-#include <setjmp.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <ucontext.h>
 #include <unistd.h>
 
-enum { STACK_BYTES = 1 << 20, SUSPENDED = 1, ENDED = 2 };
+enum { STACK_BYTES = 1 << 20 };
+
+typedef void *Place[5];
 
 struct Fibre {
-    jmp_buf start, suspended;
+    Place start, suspended;
     bool has_started;
     void (*function)(void);
     char *stack;
     Fibre *next_idle;
 };
 
-static jmp_buf scheduler;
+static Place scheduler;
 static Fibre *running, *idle;
+
+/* The built-in may not be in the function that marked the place. */
+static __attribute__((noipa)) _Noreturn void jump(Place place)
+{
+    __builtin_longjmp(place, 1);
+}
 
 static void mark_start(void)
 {
-    if (!_setjmp(running->start))
-        _longjmp(scheduler, SUSPENDED);
+    if (!__builtin_setjmp(running->start))
+        jump(scheduler);
     running->function();
 }
 
@@ -39,7 +47,7 @@ static void add_idle_fibre(void)
     getcontext(&context);
     context.uc_stack = (stack_t){.ss_sp = idle->stack, .ss_size = STACK_BYTES};
     makecontext(&context, mark_start, 0);
-    if (!_setjmp(scheduler))
+    if (!__builtin_setjmp(scheduler))
         setcontext(&context);
 }
 
@@ -57,30 +65,26 @@ Fibre *fibre_create(void (*function)(void))
 bool fibre_resume(Fibre *fibre)
 {
     running = fibre;
-    switch (_setjmp(scheduler)) {
-    case SUSPENDED:
-        return true;
-    case ENDED:
-        running->next_idle = idle;
-        idle = running;
-        return false;
-    default:
+    if (!__builtin_setjmp(scheduler)) {
         if (running->has_started)
-            _longjmp(running->suspended, 1);
+            jump(running->suspended);
         running->has_started = true;
-        _longjmp(running->start, 1);
+        jump(running->start);
     }
+    return idle != running;
 }
 
 void fibre_suspend(void)
 {
-    if (!_setjmp(running->suspended))
-        _longjmp(scheduler, SUSPENDED);
+    if (!__builtin_setjmp(running->suspended))
+        jump(scheduler);
 }
 
 void fibre_end(void)
 {
-    _longjmp(scheduler, ENDED);
+    running->next_idle = idle;
+    idle = running;
+    jump(scheduler);
 }
 
 bool fibre_stack_holds(const void *address)

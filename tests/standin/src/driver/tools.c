@@ -11,6 +11,19 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+/* NVIDIA's and the host's tools are not under test, and a preloaded sanitizer would slow them. */
+static char **environment_of_tools(void)
+{
+    size_t count = 0, kept = 0;
+    while (environ[count])
+        count++;
+    char **variables = calloc(count + 1, sizeof *variables);
+    for (size_t i = 0; variables && i < count; i++)
+        if (strncmp(environ[i], "LD_PRELOAD=", strlen("LD_PRELOAD=")) != 0)
+            variables[kept++] = environ[i];
+    return variables;
+}
+
 /* Runs a command that writes to scratch_path(), and renames that to `output`. */
 static bool make(Path output, const char *const *command, char **log)
 {
@@ -27,8 +40,10 @@ static bool make(Path output, const char *const *command, char **log)
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
     pid_t child;
     int status = -1;
-    if (posix_spawnp(&child, command[0], &actions, &attributes, (char **)command, environ) == 0)
+    char **variables = environment_of_tools();
+    if (posix_spawnp(&child, command[0], &actions, &attributes, (char **)command, variables) == 0)
         TEMP_FAILURE_RETRY(waitpid(child, &status, 0));
+    free(variables);
     posix_spawn_file_actions_destroy(&actions);
     posix_spawnattr_destroy(&attributes);
     if (status == 0)
