@@ -11,31 +11,34 @@ class Configuration:
     options: dict
     weight: float  # its share of the seeds
     device: str = "cpu"
-    # The configuration whose results it must match. The evaluator never fuses a multiply and an add.
+    # Whose results it must match. The evaluator never fuses a multiply and an add.
     reference: str = "evaluator"
 
 
 def widths():
+    """At level 0 our own passes do all that they otherwise do, and LLVM takes half the time."""
     for name, flags in instruction_sets():
         for width in (0, 1, 2, 4, 8, 16, 32, 64):
-            weight = {0: 8, 1: 3, 32: 0.5, 64: 0.2}.get(width, 1.5)
+            weight = {0: 2.5, 1: 2.5, 4: 1, 16: 0.2, 32: 0.06, 64: 0.03}.get(width, 0.5)
             options = {"cpu_compiler_flags": flags, "cpu_simd_width": width}
             yield f"{name}-width-{width or 'auto'}", Configuration(options, weight)
+            quick = Configuration(options | {"optimization_level": 0}, 4 * weight)
+            yield f"O0-{name}-width-{width or 'auto'}", quick
 
 
 CONFIGURATIONS = {
-    "default": Configuration({}, 24),
+    "default": Configuration({}, 10),
     **dict(widths()),
-    **{f"llvm-O{level}": Configuration({"optimization_level": level}, 2) for level in range(4)},
-    "no-sharing": Configuration({"opt_level": 0}, 2),
-    "no-selects": Configuration({"cfg_optimization": False}, 2),
-    "no-unrolling": Configuration({"max_unroll": 0}, 2),
+    **{f"O{level}": Configuration({"optimization_level": level}, 1) for level in (1, 2, 3)},
+    "no-sharing": Configuration({"opt_level": 0}, 1),
+    "no-selects": Configuration({"cfg_optimization": False}, 1),
+    "no-unrolling": Configuration({"max_unroll": 0}, 1),
     "debug": Configuration({"mode": "debug"}, 0.5),
-    "unchecked": Configuration({"check_out_of_bound": False}, 5),
-    "warn": Configuration({"check_out_of_bound": "warn"}, 1),
-    "fused": Configuration({"fuse_fp": True}, 3, reference="fused-width-1"),
-    "cuda-nvrtc": Configuration({"cuda_output": "cubin"}, 0.2, "cuda:0"),
-    "cuda-llvm": Configuration({"llvm_cuda": True}, 0.2, "cuda:0"),
+    "unchecked": Configuration({"check_out_of_bound": False}, 3),
+    "warn": Configuration({"check_out_of_bound": "warn"}, 0.5),
+    "fused": Configuration({"fuse_fp": True}, 1, reference="fused-width-1"),
+    "cuda-nvrtc": Configuration({"cuda_output": "cubin"}, 0.1, "cuda:0"),
+    "cuda-llvm": Configuration({"llvm_cuda": True}, 0.1, "cuda:0"),
 }
 REFERENCES = {
     "evaluator": Configuration({}, 0),

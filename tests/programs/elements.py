@@ -32,6 +32,10 @@ class Type:
     def is_half(self):
         return self.name.removeprefix("kp.") in HALVES
 
+    def look_up(self, names):
+        """kernpkg's class for it, among a program's globals."""
+        return getattr(names["kp"], self.name[3:]) if self.is_scalar else names[self.name]
+
     def holds(self, other):
         return other in (self, self.scalar) or any(each.holds(other) for each in self.members)
 

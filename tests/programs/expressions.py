@@ -23,6 +23,7 @@ class Expressions:
         self.counters = {}  # of the enclosing loops, with the extent that each stays below, if any
         self.locals = {}  # arrays of the thread's own, with their types and lengths
         self.functions = []  # the name, the result's type, and the text of the context
+        self.accesses_left = signature.size
 
     def choose(self, weights):
         return choose(self.rng, weights)
@@ -71,6 +72,7 @@ class Expressions:
 
     def indices(self, array, depth):
         indices = []
+        self.accesses_left -= 1 if array.element.is_scalar else 1.5
         for number, axis in enumerate(array.axes):
             if axis in array.places:
                 indices.append(array.places[axis])
@@ -105,8 +107,8 @@ class Expressions:
         for name, held in self.variables.items():
             yield (lambda name=name: name), held, 3
         for array in signature.arrays:
-            if array.role != "sum":
-                weight = 5 if signature.style == "stencil" and array.role == "input" else 2
+            if array.role != "sum" and self.accesses_left > 0:
+                weight = 6 if array.role == "input" else 2
                 weight *= 3 if any(a.extent in self.counters.values() for a in array.axes) else 1
                 yield (lambda array=array: self.element(array, depth)), array.element, weight
         for name, (held, size) in self.locals.items():
@@ -141,10 +143,16 @@ class Expressions:
         return f"{type.name}({self.pick(large) if self.chance(0.2) else small})"
 
     def expression(self, type, depth):
+        depth = min(depth, self.signature.size)
         if depth <= 0 or self.chance(0.15):
             return self.leaf(type, depth)
         functions = [each for each in self.functions if each[1] == type]
-        kinds = {"operation": 14, "conditional": 1, "where": 1, "guarded": 0.6}
+        kinds = {
+            "operation": 14,
+            "conditional": 1,
+            "where": 1,
+            "guarded": 0.6 * (self.accesses_left > 0),
+        }
         kinds |= {"call": 6 * bool(functions), "cast": 1.5 * type.is_scalar}
         depth -= 1
         match self.choose(kinds):
@@ -173,6 +181,9 @@ class Expressions:
     def guarded(self, type, depth):
         """A load that would fail if it were not lazy."""
         array = self.signature.arrays[0]
+        if not any(axis.variable for axis in array.axes):
+            return self.leaf(type, depth)
+        self.accesses_left -= 1
         indices = [axis.variable or "0" for axis in array.axes]
         number = self.pick([k for k, axis in enumerate(array.axes) if axis.variable])
         index = indices[number] = f"{indices[number]} + {self.pick(['1', '2', '-1', 'u'])}"

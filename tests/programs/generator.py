@@ -5,6 +5,7 @@ threads one after another and can be called from Python.
 """
 
 import random
+import re
 import textwrap
 
 import numpy as np
@@ -60,15 +61,19 @@ class Statements(Expressions):
         for type, name in names.items():
             text += f"{name} = {self.expression(type, 2 if style == 'stencil' else 0)}\n"
             self.variables[name] = type
-        if self.chance(0.12):
+        if self.chance(0.04 * min(self.signature.size, 5)):
             name, type, size = self.fresh("local"), self.pick(list(names)), self.pick("2358")
             text += f"{name} = kp.zeros({size}, {type.name})\n"
             self.locals[name] = type, size
             text += self.assignment({name: 1})
         if style == "reduction":
+            self.accesses_left = max(self.accesses_left, 1)
             text += self.long_loop(2 if self.chance(0.3) else 1)
         counts, depth, _ = SHAPES[style]
-        text += "".join(self.statement(depth) for _ in range(self.rng.randint(*counts)))
+        count = self.rng.randint(*counts) + self.signature.size // 9
+        if self.signature.is_tiny:
+            count, depth = counts[0], min(depth, self.signature.size)
+        text += "".join(self.statement(depth) for _ in range(count))
         for array in outputs:
             value = names[array.element]
             if array.element.is_number and array.element != INT and INT in names:
@@ -80,12 +85,15 @@ class Statements(Expressions):
         return text
 
     def block(self, depth):
-        return "".join(self.statement(depth) for _ in range(self.pick([1, 1, 2])))
+        return "".join(
+            self.statement(depth) for _ in range(1 + self.chance(0.1 * self.signature.size))
+        )
 
     def statement(self, depth):
         style = self.signature.style
         kinds = {"assign": 6, "store": 2 * bool(self.written("own"))}
         kinds |= {"atomic": (12 if style == "scatter" else 3) * bool(self.written("sum"))}
+        kinds = kinds if self.accesses_left > 0 else {"assign": 8}
         kinds |= {"exit": 3 if self.counters and style != "reduction" else 0.6}
         kinds |= {"swap": 0.5 * (len(self.variables) > 1), "call": 4 * bool(self.functions)}
         if depth:
@@ -214,18 +222,26 @@ class Program:
         self.signature = signature = Signature(rng)
         self.coordinates = ", ".join(axis.variable for axis in signature.grid)
         self.indices = list(dict.fromkeys(a.variable for a in [*signature.grid, signature.flat]))
-        parameters = signature.parameters()
-        self.parameters = ", ".join(f"{name}: {type}" for name, type in parameters.items())
-        self.context = ", ".join([*self.indices, *parameters])
-        self.declared = "".join(f"{name}: int, " for name in self.indices) + self.parameters
+        self.declare()
         writer = Statements(signature)
         self.functions = "".join(
             writer.function(f"function{k}", signature.element(), self.context, self.declared)
-            for k in range(writer.choose({0: 17, 1: 2.5, 2: 0.5}))
+            for k in range(writer.choose({0: 6 if signature.size > 1 else 200, 1: 1, 2: 0.3}))
         )
         self.body = writer.body()
         self.has_long_loop = writer.has_long_loop
         self.body_is_in_kernel = rng.random() < 0.15
+        for name in set("muwds") - set(re.findall(r"\w+", self.functions + self.body)):
+            del signature.uniforms[name]
+        self.declare()
+
+    def declare(self):
+        """Every function takes the same context, which lets any statement appear anywhere."""
+        parameters = self.signature.parameters()
+        self.parameters = ", ".join(f"{name}: {type}" for name, type in parameters.items())
+        self.parameters = self.parameters.replace("kp.int32", "int")
+        self.context = ", ".join([*self.indices, *parameters])
+        self.declared = "".join(f"{name}: int, " for name in self.indices) + self.parameters
 
     def source(self):
         signature, grid = self.signature, self.signature.grid

@@ -11,14 +11,14 @@ import kernpkg as kp
 from .elements import Type, draw, level_nans
 from .signature import choose
 
-COUNT = 5
+COUNT = 4
 GAP = 64  # bytes between arrays, in which a stray write shows
-SHORT = (1, 2, 3, 3, 4, 5)
-ROUND_WIDTHS = (7, 8, 9, 15, 16, 17, 23, 31, 32, 33, 47, 63, 64, 65)
+SHORT = (1, 2, 2, 3, 3, 3, 4, 4)
+ROUND_WIDTHS = (5, 6, 7, 8, 9, 15, 16, 17, 23, 31, 32, 33, 47, 63, 64, 65)
 LONG = (70, 96, 127, 129, 200, 259)
 TABLES = (1, 2, 3, 7, 8, 9, 16, 17, 33, 64, 100, 257, 1000)
 # The evaluator's time goes with the trips of all threads together.
-USUAL_TRIPS, MANY_TRIPS = 600, 12_000
+USUAL_TRIPS, MANY_TRIPS = 400, 12_000
 
 
 @dataclass(frozen=True)
@@ -38,20 +38,21 @@ class View:
 class Launch:
     """`flaw` is None, or how the launch may fail: by a "short" array, or a "zero" divisor."""
 
-    def __init__(self, rng, program, is_short, is_strided, trips, flaw):
+    def __init__(self, rng, program, is_short, is_strided, shares, trips, flaw):
         self.rng, self.signature, self.flaw = rng, program.signature, flaw
         self.choose_sizes(program, is_short, trips)
         self.integers |= {"u": rng.randint(-3, 6), "w": rng.choice([1, 2, 3, 4, 5, 8, 16, 19])}
         self.integers["d"] = 0 if flaw == "zero" else rng.randint(1, 2)
         self.flavour = rng.choice(["tame", "wild"])
-        self.s = draw(rng, self.signature.uniforms["s"], 1, "tame")
+        if type := self.signature.uniforms.get("s"):
+            self.s = draw(rng, type, 1, "tame").view(type.dtype.base)
         self.pieces, self.size, self.views = [], 0, {}
         arrays = self.signature.arrays
         shortened = rng.choice(arrays) if flaw == "short" else None
         for array in arrays:
             if array.name not in self.views:
                 twins = [each for each in arrays if each.twin is array]
-                shared = twins if not shortened and rng.random() < 0.6 else []
+                shared = twins if shares and not shortened else []
                 self.lay_out(array, shared, is_strided, array is shortened)
         self.memory = np.concatenate([*self.pieces, np.zeros(GAP, np.uint8)])
 
@@ -60,6 +61,8 @@ class Launch:
         table = rng.choice([m for m in TABLES if program.has_long_loop or m < 40])
         threads = max(1, 2 * trips // table) if program.has_long_loop else trips
         last = rng.choice(SHORT if is_short else rng.choice([ROUND_WIDTHS, ROUND_WIDTHS, LONG]))
+        if len(grid) > 1 and last < 9 and not is_short and rng.random() < 0.8:
+            last += 8
         if len(grid) == 1 and (trips == MANY_TRIPS or last > threads):
             last = rng.randint(threads // 2 + 1, threads + 1)
         elif len(grid) == 1 and rng.random() < 0.15:
@@ -79,12 +82,15 @@ class Launch:
             int(self.integers.get(axis.extent, axis.extent)) + array.halo * bool(axis.variable)
             for axis in array.axes
         ]
-        if is_shortened and max(shape) > 1:
+        # In a shorter array, two threads would share the last element without either failing.
+        wraps = any(place == f"{axis.variable} - 1" for axis, place in array.places.items())
+        if is_shortened and max(shape) > 1 and not wraps:
             shape[rng.choice([k for k in range(rank) if shape[k] > 1])] -= 1
         order, steps = list(range(rank)), [1] * rank
         padding = [rng.choice([0, 0, 0, 1, 3]) for _ in shape]
-        if is_strided and rng.random() < 0.7:
+        if is_strided and (array.is_written or rng.random() < 0.6):
             steps = [rng.choice([1, 1, -1, -1, 2, 3, -2]) for _ in shape]
+            steps[-1] = rng.choice([-1, 2, 3]) if rank == 1 else steps[-1]
             order = rng.choice([order, order[::-1], rng.sample(order, rank)])
 
         # A twin is the same array, or one that starts a few elements further along an axis.
@@ -115,13 +121,14 @@ class Launch:
             )
 
     def arguments(self, names, block):
-        """For a copy of `memory` in the kernpkg array `block`. `names` are the program's globals."""
-        type = self.signature.uniforms["s"]
-        values = self.integers | {"s": value_of(type, self.s.view(type.dtype.base), names)}
+        """For a copy of `memory` in the array `block`. `names` are the program's globals."""
+        values = dict(self.integers)
+        if type := self.signature.uniforms.get("s"):
+            values["s"] = value_of(type, self.s, names)
         for name, view in self.views.items():
             values[name] = kp.array(
                 ptr=block.ptr + view.offset,
-                dtype=eval(view.element.name, names),
+                dtype=view.element.look_up(names),
                 shape=view.shape,
                 strides=view.strides,
                 device=block.device,
@@ -145,7 +152,7 @@ class Launch:
 
 def value_of(type, data, names):
     """A kernpkg value from NumPy data that holds one."""
-    constructor = eval(type.name, names)
+    constructor = type.look_up(names)
     if type.members:
         return constructor(*(value_of(m, data[f"m{k}"], names) for k, m in enumerate(type.members)))
     numbers = data.ravel()
@@ -157,11 +164,11 @@ def value_of(type, data, names):
 def launches(program):
     """Most programs keep to one kind of layout, since each kind costs another compile."""
     rng = random.Random(f"launches {program.seed}")
-    kinds = {"dense": 10, "strided": 4, "short": 8 * (len(program.signature.grid) > 1), "all": 1}
-    habit = choose(rng, kinds)
+    kinds = {"dense": 10, "strided": 4, "short": 8 * (len(program.signature.grid) > 1), "all": 0.5}
+    habit, shares = choose(rng, kinds), rng.random() < 0.6
     for number in range(COUNT):
         kind = rng.choice(["dense", "strided", "short"]) if habit == "all" else habit
         is_strided = kind == "strided" or (kind == "short" and rng.random() < 0.3)
         trips = MANY_TRIPS if number == 1 and rng.random() < 0.1 else USUAL_TRIPS
-        flaw = rng.choice(["short", "short", "zero"]) if number == COUNT - 2 else None
-        yield Launch(rng, program, kind == "short", is_strided, trips, flaw)
+        flaw = rng.choice(["short", "short", "zero"]) if number == 2 else None
+        yield Launch(rng, program, kind == "short", is_strided, shares, trips, flaw)

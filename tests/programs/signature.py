@@ -40,6 +40,10 @@ def choose(rng, weights):
 class Signature:
     def __init__(self, rng):
         self.rng, self.style = rng, choose(rng, STYLES)
+        # Compiling takes most of the time, so most programs are tiny: one input, one output, and
+        # about one statement. The size is roughly how many more accesses there may be.
+        self.size = choose(rng, {1: 40, 2: 28, 3: 18, 5: 10, 9: 3, 40: 1})
+        self.is_tiny = self.size <= 2
         rank = choose(rng, {1: 9, 2: 2 if self.style == "reduction" else 8, 3: 2, 4: 1})
         self.grid = [Axis(name, f"n{name}") for name in "ijkl"[:rank]]
         self.flat = Axis("t", "n") if rank > 1 else self.grid[0]
@@ -47,7 +51,7 @@ class Signature:
         self.divides = rank > 1 and rng.random() < 0.2
         self.scalars = [SCALARS[choose(rng, SCALAR_WEIGHTS)] for _ in range(rng.choice([1, 1, 2]))]
         self.compounds = []
-        if self.style == "compound" or rng.random() < 0.12:
+        if self.style == "compound" or rng.random() < 0.1 * (not self.is_tiny):
             self.add_compounds()
         self.arrays = []
         self.add_arrays()
@@ -69,7 +73,7 @@ class Signature:
             self.compounds = [tensor("vector", scalar, choose(rng, {2: 4, 3: 5, 4: 3, 5: 1}))]
         if kind == "struct":
             members = [*self.scalars * 2, *self.compounds, rng.choice(list(SCALARS.values()))]
-            members = tuple(rng.choices(members, k=rng.randint(1, 4)))
+            members = tuple(rng.choices(members, k=rng.randint(1, 2 if self.is_tiny else 4)))
             self.compounds.append(Type("Item", "struct", members=members))
 
     def element(self):
@@ -79,6 +83,13 @@ class Signature:
 
     def add_arrays(self):
         rng, style = self.rng, self.style
+        if self.is_tiny:
+            self.add("input", has_table=style == "reduction" or rng.random() < 0.1)
+            role = "sum" if style == "scatter" else "own"
+            self.add(role, is_written=True, has_table=role == "sum" and rng.random() < 0.25)
+            if role == "own" and rng.random() < 0.2:
+                self.add(role)
+            return
         self.add("input")
         if style == "reduction" or rng.random() < 0.4:
             self.add("input", has_table=style == "reduction" or rng.random() < 0.6)

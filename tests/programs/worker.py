@@ -3,6 +3,7 @@ with a line of JSON: null, or what went wrong. Its parent learns of a crash by a
 
 import faulthandler
 import functools
+import gc
 import json
 import sys
 import traceback
@@ -32,6 +33,7 @@ def problem_with(seed, configuration):
 
 if __name__ == "__main__":
     faulthandler.enable()
+    gc.freeze()  # or each collection would walk all of NumPy
     for line in sys.stdin.read().splitlines():
         seed, configuration = line.split()
         faulthandler.dump_traceback_later(TIMEOUT_SECONDS, exit=True)
