@@ -28,7 +28,9 @@ CUDA_FIXTURES = {"cuda", "second_cuda", "standin", "run_cuda_script"}
 def pytest_addoption(parser):
     parser.addoption("--gpu", action="store_true", help="run the CUDA tests, on a real card")
     parser.addoption("--every-target", action="store_true", help="run each case on all targets")
-    parser.addoption("--sanitized", action="store_true", help="leave out the unsanitized tests")
+    parser.addoption("--sanitized", action="store_true", help="this build has sanitizers")
+    parser.addoption("--fuzz-seconds", type=int, help="how long each fuzzer runs")
+    parser.addoption("--fuzz-seed", type=int, default=0, help="the first input of a Python fuzzer")
 
 
 def pytest_configure(config):
@@ -98,8 +100,8 @@ def deselect(config, items, unwanted):
 def pytest_collection_modifyitems(config, items):
     if not (config.option.every_target or config.option.gpu or config.option.keyword):
         deselect(config, items, spare_runs(items))
-    if config.option.sanitized:
-        deselect(config, items, (item for item in items if item.get_closest_marker("unsanitized")))
+    unsuited = "unsanitized" if config.option.sanitized else "sanitized_only"
+    deselect(config, items, (item for item in items if item.get_closest_marker(unsuited)))
     for item in items:
         if uses_cuda(item):
             item.add_marker("cuda")
