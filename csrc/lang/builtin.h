@@ -30,31 +30,16 @@ static inline bool kp_is_builtin(KpValue value, KpLowerBuiltin *lower)
 /* Lists the arguments and the signature. */
 _Noreturn void kp_refuse_call(KpLower *l, const KpBuiltinCall *call);
 
-/* builtin_tensor.c */
-KpLowerBuiltin kp_builtin_construct, kp_builtin_identity, kp_builtin_diag, kp_builtin_get_diag,
-    kp_builtin_transpose, kp_builtin_matrix_from, kp_builtin_outer, kp_builtin_skew,
-    kp_builtin_cross, kp_builtin_dot, kp_builtin_length, kp_builtin_normalize,
-    kp_builtin_componentwise, kp_builtin_arg_extreme, kp_builtin_determinant;
-/* The least or greatest component. */
+/* Each lowering that the table names. The builtin_*.c files define them, by subject. */
+#define BUILTIN(name, homes, lowering, ...) KpLowerBuiltin kp_builtin_##lowering;
+#include "lang/builtins.def"
+
+/* builtin_tensor.c. The least or greatest component. */
 KpRef kp_extreme(KpLower *l, KpOp op, KpValue vector);
 /* A scalar built-in whose first `tensor_count` arguments are tensors of one type is applied to each
  * component. With a `join`, the results are combined by that op. */
 bool kp_is_lifted(const KpBuiltinCall *call);
 KpValue kp_lift(KpLower *l, const KpBuiltinCall *call, uint32_t tensor_count, KpOp join,
                 KpLowerBuiltin *lower);
-/* builtin_array.c */
-KpLowerBuiltin kp_builtin_atomic, kp_builtin_atomic_sub, kp_builtin_lower_bound, kp_builtin_zeros,
-    kp_builtin_array, kp_builtin_address_of;
-/* builtin_structure.c */
-KpLowerBuiltin kp_builtin_structure, kp_builtin_dense, kp_builtin_stack;
-/* rules.c */
-KpLowerBuiltin kp_builtin_adjoint, kp_builtin_grad;
-/* builtin_math.c */
-KpLowerBuiltin kp_builtin_float_op, kp_builtin_number_op, kp_builtin_to_int, kp_builtin_clamp,
-    kp_builtin_sign, kp_builtin_step, kp_builtin_nonzero, kp_builtin_frac, kp_builtin_arc,
-    kp_builtin_angle, kp_builtin_is_nan, kp_builtin_is_finite, kp_builtin_lerp,
-    kp_builtin_smoothstep, kp_builtin_erf_inverse;
-/* builtin_print.c */
-KpLowerBuiltin kp_builtin_print, kp_builtin_printf, kp_builtin_expect, kp_builtin_expect_near;
 
 #endif

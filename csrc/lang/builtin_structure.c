@@ -1,4 +1,4 @@
-/* From the id of a mesh, a tree or a grid to its record; see ir/directory.h. */
+/* What the library needs for meshes, trees and grids, whose ids ir/directory.h explains. */
 #include "ir/directory.h"
 #include "lang/builtin.h"
 
@@ -12,6 +12,16 @@ static KpValue load_at(KpLower *l, KpValue array, KpRef index)
 {
     KpValue at = kp_runtime(l, index);
     return kp_load(l, kp_element(l, array, &at, 1));
+}
+
+/* Puts what is built next at the user's call of the library. Returns the span to go back to. */
+static uint32_t blame_caller(KpLower *l)
+{
+    uint32_t span = l->b->span;
+    l->unit->library_call.blame_count++;
+    if (l->definition && l->definition->is_library)
+        l->b->span = l->unit->library_call.span;
+    return span;
 }
 
 KpValue kp_builtin_structure(KpLower *l, const KpBuiltinCall *call)
@@ -34,10 +44,7 @@ KpValue kp_builtin_structure(KpLower *l, const KpBuiltinCall *call)
         kp_op(b, KP_AND, kp_op(b, KP_EQ, words[KP_ENTRY_ID], id),
               kp_op_int(b, KP_EQ, words[KP_ENTRY_KIND], (int64_t)kp_record_kind(record.type)));
 
-    l->unit->library_call.blame_count++;
-    uint32_t span = b->span;
-    if (l->definition && l->definition->is_library)
-        b->span = l->unit->library_call.span;
+    uint32_t span = blame_caller(l);
     /* A func_replay drops this check. It finds an array that has no record. */
     KpRef count = kp_build_noted(l,
                                  (KpInst){.op = KP_ENSURE,
@@ -47,6 +54,14 @@ KpValue kp_builtin_structure(KpLower *l, const KpBuiltinCall *call)
                                  name.text);
     b->span = span;
     return load_at(l, array_at(l, record.type, words[KP_ENTRY_RECORD], count), zero);
+}
+
+KpValue kp_builtin_item(KpLower *l, const KpBuiltinCall *call)
+{
+    uint32_t span = blame_caller(l);
+    KpValue item = kp_load(l, kp_element(l, call->arguments[0], &call->arguments[1], 1));
+    l->b->span = span;
+    return item;
 }
 
 KpValue kp_builtin_dense(KpLower *l, const KpBuiltinCall *call)

@@ -41,7 +41,8 @@ typedef enum KpBuiltinHome {
     KP_HOME_MATH = 4,    /* so does math.NAME */
     /* So does kernpkg.NAME, such as `zeros`, which Python defines for itself. */
     KP_HOME_HOST = 8,
-    KP_HOME_TYPES = 16, /* likewise kernpkg.types.NAME */
+    KP_HOME_TYPES = 16,   /* likewise kernpkg.types.NAME */
+    KP_HOME_PRIVATE = 32, /* kernpkg._core.NAME, for the library alone */
 } KpBuiltinHome;
 
 /* The public part of a row in the table of built-ins. */

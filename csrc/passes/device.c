@@ -1,7 +1,9 @@
 /* device.c: build in the IR what the CPU's runtime does for a kernel, so that CUDA C and NVPTX
- * share it: faults, warnings, prints and polls become accesses to the KpDeviceRecord. In:    IR
- * from the lanes pass, of width 1. Out:   no FAULT, WARN, PRINT or POLL; atomics of 4 or 8 bytes,
- * on floats only to add; arguments counted from the KpDeviceHeader. */
+ * share it: faults, warnings, prints and polls become accesses to the KpDeviceRecord.
+ *
+ * In:    IR from the lanes pass, of width 1.
+ * Out:   no FAULT, WARN, PRINT or POLL; atomics of 4 or 8 bytes, on floats only to add; arguments
+ *        counted from the KpDeviceHeader. */
 #include "ir/atomic.h"
 #include "ir/device_abi.h"
 #include "passes/address.h"

@@ -100,7 +100,8 @@ static bool add_row(KpState *state, const KpBuiltin *row, PyObject *module, PyOb
          PyDict_SetItemString(exported, row->name, builtin) == 0) &&
         (!(row->homes & KP_HOME_PYTHON) || add_alias(state, python, builtin)) &&
         (!(row->homes & KP_HOME_MATH) || add_alias(state, math, builtin)) &&
-        (!(row->homes & (KP_HOME_HOST | KP_HOME_TYPES)) || add_alias(state, module, builtin));
+        (!(row->homes & (KP_HOME_HOST | KP_HOME_TYPES)) || add_alias(state, module, builtin)) &&
+        (!(row->homes & KP_HOME_PRIVATE) || PyModule_AddObjectRef(module, row->name, builtin) == 0);
     Py_DECREF(builtin);
     return done;
 }

@@ -68,24 +68,6 @@ bool kp_declare_directories(KpBuild *build, KpLaunch *launch)
     return true;
 }
 
-static PyObject *refuse_structure(PyObject *module, PyObject *Py_UNUSED(arguments))
-{
-    return kp_raise(PyModule_GetState(module), KP_EXCEPTION_UNSUPPORTED,
-                    "only a kernel can look up a structure");
-}
-
-static PyObject *refuse_dense(PyObject *module, PyObject *Py_UNUSED(arguments))
-{
-    return kp_raise(PyModule_GetState(module), KP_EXCEPTION_UNSUPPORTED,
-                    "only a kernel can call an array dense");
-}
-
-static PyObject *refuse_stack(PyObject *module, PyObject *Py_UNUSED(arguments))
-{
-    return kp_raise(PyModule_GetState(module), KP_EXCEPTION_UNSUPPORTED,
-                    "only a kernel can have a stack");
-}
-
 static PyObject *record_kind(PyObject *module, PyObject *records)
 {
     KpState *state = PyModule_GetState(module);
@@ -96,13 +78,6 @@ static PyObject *record_kind(PyObject *module, PyObject *records)
 }
 
 static PyMethodDef functions[] = {
-    {"_structure", refuse_structure, METH_VARARGS,
-     "_structure(id, record, name, /)\n--\n\nIn a kernel, the record of the structure with this "
-     "id."},
-    {"_dense", refuse_dense, METH_VARARGS,
-     "_dense(a, /)\n--\n\nIn a kernel, a record's array that is known to be contiguous."},
-    {"_stack", refuse_stack, METH_VARARGS,
-     "_stack(length, dtype, /)\n--\n\nIn a kernel, an array for one search to push to and pop."},
     {"_record_kind", record_kind, METH_O,
      "_record_kind(records, /)\n--\n\nWhat stands for an array's element type in a directory."},
     {0},

@@ -61,6 +61,22 @@ def test_what_kernels_read(device):
         read(mesh, len(FACES) + 1)
 
 
+def test_a_bad_index_is_reported_at_the_call_that_was_given_it(device):
+    @kp.kernel
+    def ask(id: kp.uint64, at: kp.array[int], out: kp.array[kp.vec3]):
+        out[0] = kp.mesh_eval_position(id, at[0], 0.5, 0.25)
+        out[1] = kp.mesh_eval_position(id, at[1], 0.5, 0.25)
+        out[2] = kp.mesh_eval_face_normal(id, at[2])
+        out[3] = kp.mesh_get_point(id, at[3])
+        out[4].x = float(kp.mesh_get_index(id, at[4]))
+
+    mesh, out = make(POINTS, FACES), kp.zeros(5, kp.vec3)
+    for bad, row in enumerate(np.eye(5, dtype=np.int32)):
+        with pytest.raises(IndexError, match=rf"in ask\n +out\[{bad}\]"):
+            kp.launch(ask, 1, [mesh.id, kp.array(row * FACES.size), out])
+            kp.synchronize()
+
+
 def test_its_tree_can_be_searched(device):
     @kp.kernel
     def mark(mesh: kp.uint64, marks: kp.array[int]):

@@ -52,9 +52,15 @@ def find_mesh(id: uint64) -> MeshRecord:
 
 
 @kp.func
+def at_corner(values: kp.array[vec3], indices: kp.array[int32], corner: int) -> vec3:
+    return _core._item(values, _core._item(indices, corner))
+
+
+@kp.func
 def corners(values: kp.array[vec3], indices: kp.array[int32], face: int) -> tuple[vec3, vec3, vec3]:
     first = 3 * face
-    return values[indices[first]], values[indices[first + 1]], values[indices[first + 2]]
+    a, b = at_corner(values, indices, first), at_corner(values, indices, first + 1)
+    return a, b, at_corner(values, indices, first + 2)
 
 
 @kp.func

@@ -186,7 +186,7 @@ def hash_grid_point_id(id: uint64, index: int) -> int:
     """The point at `index` when a HashGrid's points are sorted by cell, or -1 if it has none.
     Threads that take their points in this order query much faster."""
     order = _core._dense(_core._structure(id, _Grid, "HashGrid").order)
-    return order[index] if order.shape[0] > 0 else -1
+    return _core._item(order, index) if order.shape[0] > 0 else -1
 
 
 HashGridQuery._next_ = hash_grid_query_next

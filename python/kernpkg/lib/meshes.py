@@ -1,10 +1,11 @@
 """What a `Mesh` holds, and which of its faces a box or a sphere touches."""
 
 import kernpkg as kp
-from kernpkg import float32, int32, int64, ref, uint64, vec3
+from kernpkg import _core, float32, int32, int64, ref, uint64, vec3
 from kernpkg.lib._faces import (
     Face,
     MeshRecord as Mesh,
+    at_corner,
     corners,
     face_normal,
     find_mesh,
@@ -23,14 +24,14 @@ def mesh_get(id: uint64) -> Mesh:
 @kp.func
 def mesh_get_index(id: uint64, index: int) -> int:
     """`indices[index]`."""
-    return find_mesh(id).indices[index]
+    return _core._item(find_mesh(id).indices, index)
 
 
 @kp.func
 def mesh_get_point(id: uint64, index: int) -> vec3:
     """`points[indices[index]]`."""
     mesh = find_mesh(id)
-    return mesh.points[mesh.indices[index]]
+    return at_corner(mesh.points, mesh.indices, index)
 
 
 @kp.func
@@ -39,7 +40,7 @@ def mesh_get_velocity(id: uint64, index: int) -> vec3:
     mesh = find_mesh(id)
     if len(mesh.velocities) == 0:
         return vec3(0.0)
-    return mesh.velocities[mesh.indices[index]]
+    return at_corner(mesh.velocities, mesh.indices, index)
 
 
 @kp.func
