@@ -38,52 +38,11 @@ static KpType matrix_like(KpLower *l, KpValue model, uint32_t rows, uint32_t col
     return kp_make_tensor_type(l, KP_KIND_MAT, kp_component_of(model.type), rows, columns);
 }
 
-static uint32_t read_size(KpLower *l, KpValue value, const char *name)
-{
-    int64_t size;
-    if (!kp_known_integer(l, value, &size) || size < 1 || size > KP_MAX_COMPONENTS)
-        kp_refuse(l, KP_ERROR_COMPILE_VALUE,
-                  "`%s` must be known while compiling, and from 1 to %d; it is %s", name,
-                  KP_MAX_COMPONENTS, kp_describe(l, value));
-    return (uint32_t)size;
-}
-
-static KpType read_scalar_type(KpLower *l, KpValue value, KpType otherwise)
-{
-    if (value.kind == KP_VALUE_UNBOUND || value.kind == KP_VALUE_NONE)
-        return otherwise;
-    if (value.kind != KP_VALUE_TYPE || !kp_is_scalar(value.type))
-        kp_refuse(l, KP_ERROR_COMPILE, "`dtype` must be a scalar type, not %s",
-                  kp_describe(l, value));
-    return value.type;
-}
-
-/* The detail is the kind. Its options are `dtype`, then any that give the size or name a part. */
 KpValue kp_builtin_construct(KpLower *l, const KpBuiltinCall *call)
 {
     KpKind kind = call->detail;
-    KpValue size = call->options[kind <= KP_KIND_MAT];
-    uint32_t rows = 0, columns = 0;
-    if (kind == KP_KIND_VEC && size.kind != KP_VALUE_UNBOUND) {
-        columns = read_size(l, size, "length");
-    } else if (kind == KP_KIND_MAT && size.kind != KP_VALUE_UNBOUND) {
-        require(l, call, size.kind == KP_VALUE_TUPLE && size.count == 2);
-        rows = read_size(l, size.items[0], "shape");
-        columns = read_size(l, size.items[1], "shape");
-    }
-    KpType scalar =
-        read_scalar_type(l, call->options[0], kind > KP_KIND_MAT ? KP_WILD_FLOAT : KP_WILD_ANY);
-    KpValues values = {0};
-    KP_LIST(const char *) keywords = {0};
-    for (uint32_t k = 0; k < call->given->count; k++) {
-        const char *keyword = call->given->keywords ? call->given->keywords[k] : NULL;
-        if (keyword && (kind <= KP_KIND_MAT || keyword[0] == 'd'))
-            continue;
-        KP_PUSH(l->arena, values, call->given->values[k]);
-        KP_PUSH(l->arena, keywords, keyword);
-    }
-    return kp_construct(l, kp_make_tensor_type(l, kind, scalar, rows, columns),
-                        &(KpArguments){values.items, keywords.items, NULL, values.count});
+    KpType scalar = kind > KP_KIND_MAT ? KP_WILD_FLOAT : KP_WILD_ANY;
+    return kp_construct(l, kp_make_tensor_type(l, kind, scalar, 0, 0), call->given);
 }
 
 static KpRef on_diagonal(KpLower *l, KpRef row, KpRef column, const void *context)
@@ -96,9 +55,9 @@ static KpRef on_diagonal(KpLower *l, KpRef row, KpRef column, const void *contex
 
 KpValue kp_builtin_identity(KpLower *l, const KpBuiltinCall *call)
 {
-    uint32_t size = read_size(l, call->arguments[0], "n");
+    uint32_t size = kp_read_size(l, call->arguments[0], "n");
     KpValue one = kp_runtime(
-        l, kp_int(l->b, read_scalar_type(l, call->arguments[1], kp_default_float(l)), 1));
+        l, kp_int(l->b, kp_read_scalar_type(l, call->arguments[1], kp_default_float(l)), 1));
     return kp_tabulate(l, matrix_like(l, one, size, size), on_diagonal, &one);
 }
 

@@ -197,6 +197,68 @@ static const KpValue *in_order(KpLower *l, KpType type, const KpArguments *argum
     return values;
 }
 
+uint32_t kp_read_size(KpLower *l, KpValue value, const char *name)
+{
+    int64_t size;
+    if (!kp_known_integer(l, value, &size) || size < 1 || size > KP_MAX_COMPONENTS)
+        kp_refuse(l, KP_ERROR_COMPILE_VALUE,
+                  "`%s` must be known while compiling, and from 1 to %d; it is %s", name,
+                  KP_MAX_COMPONENTS, kp_describe(l, value));
+    return (uint32_t)size;
+}
+
+KpType kp_read_scalar_type(KpLower *l, KpValue value, KpType otherwise)
+{
+    if (value.kind == KP_VALUE_UNBOUND || value.kind == KP_VALUE_NONE)
+        return otherwise;
+    if (value.kind != KP_VALUE_TYPE || !kp_is_scalar(value.type))
+        kp_refuse(l, KP_ERROR_COMPILE, "`dtype` must be a scalar type, not %s",
+                  kp_describe(l, value));
+    return value.type;
+}
+
+/* The detail is the kind. Its options are `dtype`, then any that give the size or name a part. */
+static void read_shape(KpLower *l, KpValue shape, KpCompound *form)
+{
+    if (shape.kind != KP_VALUE_TUPLE || shape.count != 2)
+        kp_refuse(l, KP_ERROR_COMPILE, "`shape` must be a tuple of two sizes, not %s",
+                  kp_describe(l, shape));
+    form->rows = kp_read_size(l, shape.items[0], "shape");
+    form->columns = kp_read_size(l, shape.items[1], "shape");
+}
+
+/* Takes `dtype`, `length` and `shape` out of the arguments. They fill in what a generic type leaves
+ * open, and must agree with the rest of it. */
+static KpType apply_type_keywords(KpLower *l, KpType pattern, KpArguments *arguments)
+{
+    const KpCompound *fixed = kp_compound(pattern);
+    KpCompound form = *fixed;
+    KpValues values = {0};
+    KP_LIST(const char *) keywords = {0};
+    for (uint32_t k = 0; k < arguments->count; k++) {
+        const char *keyword = arguments->keywords[k];
+        KpValue value = arguments->values[k];
+        if (keyword && strcmp(keyword, "dtype") == 0) {
+            form.component = kp_read_scalar_type(l, value, form.component);
+        } else if (keyword && form.kind == KP_KIND_VEC && strcmp(keyword, "length") == 0) {
+            form.columns = kp_read_size(l, value, keyword);
+        } else if (keyword && form.kind == KP_KIND_MAT && strcmp(keyword, "shape") == 0) {
+            read_shape(l, value, &form);
+        } else {
+            KP_PUSH(l->arena, values, value);
+            KP_PUSH(l->arena, keywords, keyword);
+        }
+    }
+    KpType type = kp_make_tensor_type(l, form.kind, form.component, form.rows, form.columns);
+    if ((fixed->rows && fixed->rows != form.rows) ||
+        (fixed->columns && fixed->columns != form.columns) ||
+        (!kp_is_generic(fixed->component) && fixed->component != form.component))
+        kp_refuse(l, KP_ERROR_COMPILE, "%s is called with the keywords of another type, %s",
+                  fixed->name, kp_element_name(type));
+    *arguments = (KpArguments){values.items, keywords.items, NULL, values.count};
+    return type;
+}
+
 static KpValue construct_tensor(KpLower *l, KpType type, const KpArguments *arguments)
 {
     uint32_t count = arguments->count;
@@ -227,8 +289,12 @@ KpValue kp_construct(KpLower *l, KpType type, const KpArguments *arguments)
 {
     if (kp_is_scalar(type))
         return construct_scalar(l, type, arguments->values, arguments->count);
-    if (kp_is_tensor(type))
-        return construct_tensor(l, type, arguments);
+    if (kp_is_tensor(type)) {
+        KpArguments parts = *arguments;
+        if (parts.keywords)
+            type = apply_type_keywords(l, type, &parts);
+        return construct_tensor(l, type, &parts);
+    }
     if (kp_kind_of(type) != KP_KIND_STRUCT || kp_indirection_of(type))
         kp_refuse(l, KP_ERROR_COMPILE, "%s is only an annotation, and makes no value",
                   kp_type_name(l, type));

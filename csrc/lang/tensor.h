@@ -58,6 +58,10 @@ bool kp_holds_large(KpValue value);
 KpValue kp_duplicate(KpLower *l, KpValue value);
 KpValue kp_overwrite(KpLower *l, KpValue old, KpValue value);
 
+/* construct.c. Arguments that decide a type; `name` is the parameter's. */
+uint32_t kp_read_size(KpLower *l, KpValue value, const char *name);
+KpType kp_read_scalar_type(KpLower *l, KpValue value, KpType otherwise);
+
 /* tensor_operator.c */
 /* A number as a component of `tensor`, if it can be one. */
 bool kp_as_component(KpLower *l, KpValue number, KpType tensor, KpValue *component);

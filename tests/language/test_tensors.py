@@ -190,6 +190,8 @@ def test_constructors():
         "kp.mat22(2.0)": each([[2, 2], [2, 2]]),
         "kp.mat22(((1, 2), (3, 4)))": each([[1, 2], [3, 4]]),
         "kp.matrix(1.0, 2.0, 3.0, shape=(3, 1))": each([[1], [2], [3]]),
+        "kp.mat22d(kp.mat22(2.0), shape=(2, 2))": each([[2, 2], [2, 2]], float),
+        "kp.vec3(s, length=3, dtype=float)": np.column_stack([s, s, s]),
         "kp.identity(n=3, dtype=kp.float64)": each(np.eye(3), float),
         "kp.matrix_from_rows(a, -a)": np.stack([a, -a], axis=1),
         "kp.matrix_from_cols(a, -a)": np.stack([a, -a], axis=2),
