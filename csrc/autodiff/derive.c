@@ -1,6 +1,7 @@
 /* The steps of each kind of derivative, from one program to another. */
 #include "autodiff/autodiff.h"
 #include "autodiff/gradient.h"
+#include "base/stack.h"
 #include "passes/effects.h"
 
 #include <stdlib.h>
@@ -139,8 +140,8 @@ bool kp_differentiate(const KpProgram *kernel, const KpOptions *options, bool ha
     job.d = (KpDeriver){&arena, kernel, &job.c.functions, derivation,
                         .fuses = has_fma && options->fuse_fp};
     *derived = (KpDerived){0};
-    bool succeeded = kp_arena_run(&arena, error, derive, &job) &&
-                     (!job.program || kp_arena_run(&job.program->arena, error, keep, &job));
+    bool succeeded = kp_arena_run_deep(&arena, error, derive, &job) &&
+                     (!job.program || kp_arena_run_deep(&job.program->arena, error, keep, &job));
     kp_arena_free(&arena);
     if (!succeeded || !job.program) {
         kp_program_free(job.program);

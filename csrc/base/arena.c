@@ -1,5 +1,6 @@
 #include "base/arena.h"
 
+#include "base/limits.h"
 #include "base/poison.h"
 
 #include <stdalign.h>
@@ -58,6 +59,7 @@ void *kp_arena_try_alloc(KpArena *arena, size_t size_bytes)
         block->previous = arena->blocks;
         block->size_bytes = wanted;
         arena->blocks = block;
+        arena->size_bytes += wanted;
         arena->next = block->data;
         arena->end = block->data + wanted;
         KP_POISON(block->data, wanted);
@@ -84,6 +86,11 @@ void kp_fail(KpArena *arena, KpErrorKind kind, const KpPosition *position, const
 
 void *kp_alloc(KpArena *arena, size_t size_bytes)
 {
+    if (size_bytes > KP_MAX_ARENA_BYTES || arena->size_bytes + size_bytes > KP_MAX_ARENA_BYTES)
+        kp_fail(arena, KP_ERROR_COMPILE, NULL,
+                "compiling this takes over %d MiB of memory; use smaller types, and loops that are "
+                "not unrolled",
+                KP_MAX_ARENA_BYTES >> 20);
     void *memory = kp_arena_try_alloc(arena, size_bytes);
     if (!memory)
         kp_fail(arena, KP_ERROR_MEMORY, NULL, "out of memory while compiling");

@@ -12,7 +12,8 @@
 typedef struct KpArena {
     struct KpArenaBlock *blocks;
     char *next, *end;
-    jmp_buf *unwind; /* with `error`, set during kp_arena_run */
+    size_t size_bytes; /* of all the blocks */
+    jmp_buf *unwind;   /* with `error`, set during kp_arena_run */
     KpError *error;
 } KpArena;
 

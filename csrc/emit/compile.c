@@ -1,5 +1,6 @@
 #include "emit/compile.h"
 
+#include "base/stack.h"
 #include "emit/cuda.h"
 #include "emit/llvm.h"
 
@@ -10,7 +11,27 @@ typedef struct Job {
     const KpListener *listener;
     const char *ir_text, *pass_names;
     char *output;
+    KpArena outgrown;
 } Job;
+
+/* Each pass leaves a copy of the whole program behind. Nothing but the functions is handed on, so
+ * once that adds up, they move to a new arena. */
+static void run_pass(Job *job, const KpPass *pass)
+{
+    enum { NEGLIGIBLE_BYTES = 16 << 20 };
+    KpCompile *c = &job->c;
+    pass->run(c);
+    if (c->arena->size_bytes < NEGLIGIBLE_BYTES)
+        return;
+    job->outgrown = *c->arena;
+    *c->arena = (KpArena){.unwind = c->arena->unwind, .error = c->arena->error};
+    KpFunctions old = c->functions;
+    c->functions = (KpFunctions){0};
+    for (uint32_t index = 0; index < old.count; index++)
+        KP_PUSH(c->arena, c->functions,
+                old.items[index] ? kp_copy_function(c->arena, old.items[index]) : NULL);
+    kp_arena_free(&job->outgrown);
+}
 
 static const char *print_ir(const KpCompile *c, bool with_positions)
 {
@@ -41,7 +62,7 @@ static void make_plan(void *context)
 {
     Job *job = context;
     for (const KpPass *pass = kp_passes; !job->c.plan.width; pass++)
-        pass->run(&job->c);
+        run_pass(job, pass);
 }
 
 static void compile(void *context)
@@ -51,7 +72,7 @@ static void compile(void *context)
     for (const KpPass *pass = kp_passes; pass->name; pass++) {
         if (pass->is_for_cuda && !job->c.device)
             continue;
-        pass->run(&job->c);
+        run_pass(job, pass);
         finish_stage(job, pass->name);
     }
     bool is_cuda_c = job->c.device && !job->c.device->uses_llvm;
@@ -84,7 +105,8 @@ static bool run(Job *job, void (*stage)(void *), KpError *error)
     job->c.remarks = job->listener ? job->listener->remarks : NULL;
     if (job->c.program)
         job->c.functions = job->c.program->functions;
-    bool succeeded = kp_arena_run(&arena, error, stage, job);
+    bool succeeded = kp_arena_run_deep(&arena, error, stage, job);
+    kp_arena_free(&job->outgrown);
     kp_arena_free(&arena);
     job->c.arena = NULL;
     return succeeded;

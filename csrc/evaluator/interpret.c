@@ -1,5 +1,6 @@
 #include "evaluator/interpret.h"
 
+#include "base/stack.h"
 #include "ir/atomic.h"
 #include "runtime/fault.h"
 #include "runtime/output.h"
@@ -205,6 +206,9 @@ static void run_for_results(const Frame *f, KpRef ref, const Frame *inner, const
 
 static void run_control(const Frame *f, KpRef ref, const KpInst *inst)
 {
+    KpProgram *program = f->m->program;
+    if (!kp_has_stack(kp_program_position(program, inst->span), program->arena.error))
+        kp_unwind(&program->arena);
     if (inst->op == KP_IF) {
         run_for_results(f, ref, f, &inst->regions[!scalar(f, inst, 0).u]);
         return;

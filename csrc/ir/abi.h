@@ -11,8 +11,6 @@
  * device_abi.h, that such code would not survive. */
 enum { KP_ABI_VERSION = 1 };
 
-enum { KP_MAX_PARAMETERS = 256, KP_MAX_ARGUMENT_BYTES = 1 << 15, KP_MAX_PRINT_ARGUMENTS = 160 };
-
 /* A launch's arguments lie in one 8-byte aligned block: a KpGrid, then each parameter in order.
  * A scalar or a compound has its layout in memory, padded to a multiple of 8 bytes. An array is a
  * KpArrayArgument. A struct that holds arrays counts as one parameter for each of its leaves (see

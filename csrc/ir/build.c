@@ -13,6 +13,8 @@ KpScope *kp_scope_open(KpBuilder *b)
     if (scope->depth > KP_MAX_NESTING)
         kp_fail(b->arena, KP_ERROR_COMPILE, kp_program_position(b->program, b->span),
                 "branches, loops and early exits nest more than %d deep here", KP_MAX_NESTING);
+    if (scope->depth > b->function->nesting)
+        b->function->nesting = scope->depth;
     return b->scope = scope;
 }
 

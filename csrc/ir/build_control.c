@@ -36,6 +36,13 @@ KpRef *kp_call(KpBuilder *b, uint32_t index, const KpFunction *callee, const KpR
     KpInst call = {.op = KP_CALL, .span = b->span, .immediate = index, .args = args};
     call.arg_count = callee->body.params.count;
     b->function->traits |= callee->traits;
+    uint32_t nesting = b->scope->depth + 1 + callee->nesting;
+    if (nesting > KP_MAX_CALLED_NESTING)
+        kp_fail(b->arena, KP_ERROR_COMPILE, kp_program_position(b->program, b->span),
+                "calls, branches, loops and early exits nest more than %d deep from here",
+                KP_MAX_CALLED_NESTING);
+    if (nesting > b->function->nesting)
+        b->function->nesting = nesting;
     b->epoch += (callee->traits & KP_WRITES) != 0;
     KpRef ref = place_control(b, call, callee, &callee->body.yields);
     KpRef *results = KP_NEW(b->arena, KpRef, callee->body.yields.count);

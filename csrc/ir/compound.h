@@ -3,11 +3,10 @@
 #ifndef KP_IR_COMPOUND_H
 #define KP_IR_COMPOUND_H
 
+#include "base/limits.h"
 #include "ir/type.h"
 
 #include <stddef.h>
-
-enum { KP_MAX_COMPONENTS = 1 << 16, KP_MAX_COMPOUND_BYTES = 1 << 24, KP_MAX_COMPOUND_DEPTH = 32 };
 
 /* The first four are the tensors: components of one scalar type, row after row. */
 typedef enum KpKind {

@@ -10,8 +10,6 @@
 #include "ir/compound.h"
 #include "ir/program.h"
 
-enum { KP_MAX_NESTING = 600, KP_MAX_INSTRUCTIONS = 500000 };
-
 typedef enum KpOp {
 #define OP(id, text, operands, traits, cost) KP_##id,
 #include "ir/ops.def"
@@ -139,7 +137,8 @@ typedef struct KpFunction {
     const char *name; /* the user's: never written into generated code */
     KP_LIST(KpInst) insts;
     KpRegion body;
-    uint8_t traits; /* of all that it does, its callees included */
+    uint8_t traits;   /* of all that it does, its callees included */
+    uint32_t nesting; /* of its regions and calls, likewise */
     KpRole role;
     uint32_t rules[KP_RULE_COUNT]; /* 1 + the index of each, or 0 */
 } KpFunction;
@@ -239,6 +238,9 @@ bool kp_evaluate(KpOp op, KpType type, KpType operand_type, const KpScalar *oper
 bool *kp_find_live(KpArena *arena, const KpFunction *function);
 /* How many live operands and yields name each value. */
 uint32_t *kp_count_uses(KpArena *arena, const KpFunction *function, const bool *live);
+
+/* A copy that owes nothing to the arena of the original. */
+const KpFunction *kp_copy_function(KpArena *arena, const KpFunction *function);
 
 /* Unless `positions` is NULL, comments say where in its source each instruction lies. */
 void kp_print_functions(KpText *text, const KpFunctions *functions, const KpProgram *positions);

@@ -1,89 +1,84 @@
-/* Liveness, found backwards from effects. Marks are only ever set, so loops converge. */
+/* Liveness, found backwards from effects. Each value is followed once, however loops feed it. */
 #include "ir/ir.h"
 
 typedef struct Marker {
     const KpFunction *function;
     bool *live;
-    uint32_t marked;
+    /* By value: the if or loop that an instruction lies in, or the result that a loop's parameter
+     * goes with. */
+    KpRef *owners;
+    KpRef *pending;
+    uint32_t pending_count;
 } Marker;
 
 static void mark(Marker *m, KpRef ref)
 {
-    m->marked += !m->live[ref];
-    m->live[ref] = true;
-}
-
-static bool mark_region(Marker *m, const KpRegion *region);
-
-/* Marks what the live results need; returns whether there are any. */
-static bool mark_yields(Marker *m, KpRef ref, const KpRegion *region)
-{
-    bool any = false;
-    for (uint32_t k = 0; k < region->yields.count; k++) {
-        bool carried = region->params.count && m->live[region->params.items[k]];
-        if (carried || m->live[kp_result(ref, k)]) {
-            mark(m, region->yields.items[k]);
-            any = true;
-        }
+    if (ref && !m->live[ref]) {
+        m->live[ref] = true;
+        m->pending[m->pending_count++] = ref;
     }
-    return any;
 }
 
-static bool mark_loop(Marker *m, KpRef ref, const KpInst *loop)
+static bool has_effect(const KpInst *inst)
 {
-    const KpRegion *body = loop->regions;
-    bool needed = !(loop->flags & KP_FLAG_FINITE);
-    uint32_t before;
-    do {
-        before = m->marked;
-        needed |= mark_yields(m, ref, body);
-        needed |= mark_region(m, body);
-        if (needed)
-            mark(m, body->again);
-    } while (m->marked != before);
-    for (uint32_t k = 0; k < loop->arg_count; k++)
-        if (m->live[body->params.items[k]])
-            mark(m, loop->args[k]);
-    return needed;
+    if (kp_region_count(inst))
+        return inst->op == KP_LOOP && !(inst->flags & KP_FLAG_FINITE);
+    /* An unused WHERE still says that its arms' loads may not fault. */
+    return (kp_ops[inst->op].traits & (KP_WRITES | KP_FAULTS | KP_CONTROL) &&
+            !(inst->flags & KP_FLAG_REPEATED)) ||
+           inst->flags & KP_FLAG_CHECKED || inst->op == KP_WHERE;
 }
 
-/* Returns whether anything in the region is live. */
-static bool mark_region(Marker *m, const KpRegion *region)
+static void mark_effects(Marker *m, const KpRegion *region, KpRef owner)
 {
-    bool any = false;
-    for (uint32_t at = region->insts.count; at-- > 0;) {
-        KpRef ref = region->insts.items[at];
+    for (uint32_t k = 0; owner && k < region->params.count; k++)
+        m->owners[region->params.items[k]] = kp_result(owner, k);
+    KP_EACH_INST (ref, region) {
         const KpInst *inst = kp_inst(m->function, ref);
-        bool needed = m->live[ref];
-        if (inst->op == KP_LOOP) {
-            needed |= mark_loop(m, ref, inst);
-        } else if (inst->op == KP_IF) {
-            for (int arm = 0; arm < 2; arm++) {
-                needed |= mark_yields(m, ref, &inst->regions[arm]);
-                needed |= mark_region(m, &inst->regions[arm]);
-            }
-        } else {
-            /* An unused WHERE still says that its arms' loads may not fault. */
-            needed |= (kp_ops[inst->op].traits & (KP_WRITES | KP_FAULTS | KP_CONTROL) &&
-                       !(inst->flags & KP_FLAG_REPEATED)) ||
-                      inst->flags & KP_FLAG_CHECKED || inst->op == KP_WHERE;
-        }
-        if (!needed)
-            continue;
-        any = true;
-        mark(m, ref);
-        for (uint32_t k = 0; inst->op != KP_LOOP && k < inst->arg_count; k++)
-            mark(m, inst->args[k]);
+        m->owners[ref] = owner;
+        if (has_effect(inst))
+            mark(m, ref);
+        for (unsigned k = 0; k < kp_region_count(inst); k++)
+            mark_effects(m, &inst->regions[k], ref);
     }
-    return any;
+}
+
+static void mark_yields(Marker *m, KpRef result, bool is_carried)
+{
+    uint32_t index = kp_inst(m->function, result)->immediate;
+    const KpInst *control = kp_inst(m->function, result - 1 - index);
+    mark(m, result - 1 - index);
+    for (unsigned k = 0; k < kp_region_count(control); k++)
+        mark(m, control->regions[k].yields.items[index]);
+    if (is_carried)
+        mark(m, control->args[index]);
+}
+
+static void mark_needs(Marker *m, KpRef ref)
+{
+    const KpInst *inst = kp_inst(m->function, ref);
+    if (inst->op == KP_RESULT)
+        mark_yields(m, ref, false);
+    else if (inst->op == KP_PARAM && m->owners[ref])
+        mark_yields(m, m->owners[ref], true);
+    else
+        mark(m, m->owners[ref]);
+    if (inst->op == KP_LOOP)
+        mark(m, inst->regions->again);
+    for (uint32_t k = 0; inst->op != KP_LOOP && k < inst->arg_count; k++)
+        mark(m, inst->args[k]);
 }
 
 bool *kp_find_live(KpArena *arena, const KpFunction *function)
 {
-    Marker m = {.function = function, .live = KP_NEW(arena, bool, function->insts.count)};
+    uint32_t count = function->insts.count;
+    Marker m = {function, KP_NEW(arena, bool, count), KP_NEW(arena, KpRef, count),
+                KP_NEW(arena, KpRef, count), 0};
     for (uint32_t k = 0; k < function->body.yields.count; k++)
         mark(&m, function->body.yields.items[k]);
-    mark_region(&m, &function->body);
+    mark_effects(&m, &function->body, 0);
+    while (m.pending_count)
+        mark_needs(&m, m.pending[--m.pending_count]);
     return m.live;
 }
 

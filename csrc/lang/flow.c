@@ -15,7 +15,7 @@ bool kp_flag_is(const KpLower *l, uint32_t flag, bool value)
 KpFork kp_fork_open(KpLower *l, KpRef condition)
 {
     return (KpFork){.branch = kp_if_open(l->b, condition, 0),
-                    .other = kp_copy(l->arena, l->variables, l->names.count * sizeof(KpValue))};
+                    .other = kp_take_table(l, l->variables)};
 }
 
 void kp_fork_else(KpLower *l, KpFork *fork)
@@ -86,6 +86,7 @@ void kp_fork_close(KpLower *l, KpFork *fork)
     for (uint32_t flag = 1; flag < KP_COUNT(follows); flag++)
         if (follows[flag])
             l->variables[flag] = l->variables[flag - 1];
+    kp_return_table(l, fork->other);
 }
 
 static KpValue seen_from_outside(KpLower *l, KpValue leaf)

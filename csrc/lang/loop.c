@@ -5,7 +5,6 @@
 #include <string.h>
 
 enum {
-    MAX_FORCED_TRIPS = 100000,
     /* Times max_unroll, the size that unrolling may reach: nested loops would multiply. */
     UNROLLED_SIZE_PER_TRIP = 128,
     ACCESS_SIZE = 8,
@@ -120,6 +119,7 @@ static void close_frame(KpLower *l, KpLoopFrame *frame, KpRef again, KpRef count
     }
     l->variables[KP_VARIABLE_LEFT] = l->variables[KP_VARIABLE_STOPPED];
     l->loop = frame->outer;
+    kp_return_table(l, frame->carried);
 }
 
 static KpRef comes_before(KpBuilder *b, const Sequence *sequence, KpRef x, KpRef y)
@@ -190,7 +190,7 @@ static void lower_trips(KpLower *l, const KpNode *node, const Sequence *sequence
     if (trips >= 0 && trips <= BRIEF_TRIPS)
         flags |= KP_FLAG_BRIEF;
     KpLoopFrame frame = {.outer = l->loop, .loop = kp_loop_open(b, flags)};
-    frame.carried = KP_NEW(l->arena, KpValue, l->names.count);
+    frame.carried = kp_take_table(l, NULL);
     frame.first = b->function->insts.count;
     l->loop = &frame;
     KpRef counter = 0;
@@ -239,8 +239,9 @@ typedef struct Survey {
     bool counts_static; /* one that mentions the counter */
 } Survey;
 
-static void survey(Survey *found, KpNodes nodes, bool is_own_level)
+static void survey(KpLower *l, Survey *found, KpNodes nodes, bool is_own_level)
 {
+    kp_check_stack(l);
     for (const KpNode *node = nodes.at; node < nodes.at + nodes.count; node++) {
         bool is_loop = node->kind == KP_NODE_FOR || node->kind == KP_NODE_WHILE;
         found->jumps |=
@@ -249,11 +250,11 @@ static void survey(Survey *found, KpNodes nodes, bool is_own_level)
             found->has_static = true;
             found->counts_static |= strcmp(node->items.at[k].text, found->counter) == 0;
         }
-        survey(found, (KpNodes){node->value, node->value != NULL}, false);
-        survey(found, (KpNodes){node->target, node->target != NULL}, false);
-        survey(found, node->items, false);
-        survey(found, node->body, is_own_level && !is_loop);
-        survey(found, node->otherwise, is_own_level);
+        survey(l, found, (KpNodes){node->value, node->value != NULL}, false);
+        survey(l, found, (KpNodes){node->target, node->target != NULL}, false);
+        survey(l, found, node->items, false);
+        survey(l, found, node->body, is_own_level && !is_loop);
+        survey(l, found, node->otherwise, is_own_level);
     }
 }
 
@@ -324,15 +325,15 @@ static void lower_for(KpLower *l, const KpNode *node, KpValue source)
     Sequence sequence = sequence_of(l, source);
     int64_t trips = count_trips(l->b, &sequence);
     Survey found = {.counter = node->target->kind == KP_NODE_NAME ? node->target->text : ""};
-    survey(&found, node->body, true);
+    survey(l, &found, node->body, true);
     bool is_short = trips <= l->unit->options->max_unroll;
     bool has_no_choice = found.counts_static || sequence.source.kind == KP_VALUE_TUPLE;
     bool is_forced = has_no_choice || (found.has_static && is_short);
     if (has_no_choice && !l->definition->is_library)
         note_unrolling(l, node, trips);
-    if (is_forced && trips > MAX_FORCED_TRIPS)
+    if (is_forced && trips > KP_MAX_UNROLLED_TRIPS)
         kp_refuse(l, KP_ERROR_COMPILE, "static(...) unrolls this loop, which has over %d trips",
-                  MAX_FORCED_TRIPS);
+                  KP_MAX_UNROLLED_TRIPS);
     if (trips >= 0 && (is_forced || (is_short && !found.jumps)))
         lower_unrolled(l, node, sequence, trips, is_forced);
     else

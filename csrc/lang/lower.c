@@ -1,11 +1,10 @@
 /* Lowers whole functions, and keeps track of where in the source lowering is. */
+#include "base/stack.h"
 #include "lang/tensor.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-/* Keeps the C stack under a megabyte, however syntax and calls combine. */
-enum { MAX_DEPTH = 1000 };
 /* A generic function may call itself for other types, but must come to an end. */
 enum { MAX_OPEN_SIGNATURES = 16 };
 
@@ -68,47 +67,30 @@ void kp_host_failed(KpLower *l)
     kp_refuse(l, error->kind, "%s", error->message ? error->message : "");
 }
 
+void kp_check_stack(KpLower *l)
+{
+    if (!kp_has_stack(kp_program_position(l->unit->program, l->b->span), l->arena->error))
+        kp_unwind(l->arena);
+}
+
 void kp_enter(KpLower *l, const KpNode *node)
 {
     kp_at(l, node);
-    if (++l->unit->depth > MAX_DEPTH)
+    kp_check_stack(l);
+    if (++l->unit->entered > KP_MAX_EXPRESSIONS)
+        kp_refuse(l, KP_ERROR_COMPILE,
+                  "the code grows past %d expressions here; use a loop that is not unrolled",
+                  KP_MAX_EXPRESSIONS);
+    if (++l->unit->depth > KP_MAX_LOWERING_DEPTH)
         kp_refuse(l, KP_ERROR_COMPILE, "expressions, blocks and calls nest more than %d deep here",
-                  MAX_DEPTH);
-}
-
-uint32_t kp_find_variable(const KpLower *l, const char *name)
-{
-    for (uint32_t k = KP_FIRST_NAMED_VARIABLE; k < l->names.count; k++)
-        if (strcmp(l->names.items[k], name) == 0)
-            return k;
-    return 0;
-}
-
-static void each_target(KpLower *l, const KpNode *target, KpNameVisitor *visit, void *context)
-{
-    if (target->kind == KP_NODE_NAME)
-        visit(l, target->text, context);
-    for (uint32_t k = 0; target->kind == KP_NODE_TUPLE && k < target->items.count; k++)
-        each_target(l, &target->items.at[k], visit, context);
-}
-
-void kp_each_assigned(KpLower *l, KpNodes statements, KpNameVisitor *visit, void *context)
-{
-    for (const KpNode *node = statements.at; node < statements.at + statements.count; node++) {
-        if (node->target)
-            each_target(l, node->target, visit, context);
-        for (uint32_t k = 0; node->kind == KP_NODE_ASSIGN && k < node->items.count; k++)
-            each_target(l, &node->items.at[k], visit, context);
-        kp_each_assigned(l, node->body, visit, context);
-        kp_each_assigned(l, node->otherwise, visit, context);
-    }
+                  KP_MAX_LOWERING_DEPTH);
 }
 
 static void declare(KpLower *l, const char *name, void *context)
 {
     (void)context;
     if (!kp_find_variable(l, name))
-        KP_PUSH(l->arena, l->names, name);
+        kp_add_variable(l, name);
 }
 
 static void declare_variables(KpLower *l, const KpLowered *lowered)

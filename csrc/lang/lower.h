@@ -60,6 +60,7 @@ typedef struct KpUnit {
         unsigned blame_count; /* rises whenever a fault is made to name it */
     } library_call;           /* the latest call from outside the library */
     unsigned depth;           /* of our own recursion */
+    unsigned entered;         /* how many nodes that has been through */
     bool is_from_python;      /* so it runs at once, and may hold the addresses of arrays */
     bool is_traced;           /* and the program has its rank from the start */
 } KpUnit;
@@ -85,7 +86,9 @@ typedef struct KpLower {
     const char *path;   /* with `lines`, the program's own copies */
     const char **lines;
     KP_LIST(const char *) names; /* of the variables */
+    uint32_t *name_index;        /* a hash table of those */
     KpValue *variables;
+    KP_LIST(KpValue *) spare_tables;
     KpType *assigned_types;   /* by variable, from any branch so far; KP_VOID if none */
     uint32_t loop_depth;      /* unrolled or not */
     uint32_t query_depth;     /* how many of those loops are over queries */
@@ -107,11 +110,8 @@ _Noreturn void kp_refuse(KpLower *l, KpErrorKind kind, const char *format, ...) 
 _Noreturn void kp_host_failed(KpLower *l);
 /* Each level of recursion enters, then does `l->unit->depth--`. */
 void kp_enter(KpLower *l, const KpNode *node);
-/* The variable's index, or 0 if the function assigns no such name. */
-uint32_t kp_find_variable(const KpLower *l, const char *name);
-/* Calls visit for each name that the statements assign. */
-typedef void KpNameVisitor(KpLower *l, const char *name, void *context);
-void kp_each_assigned(KpLower *l, KpNodes statements, KpNameVisitor *visit, void *context);
+/* For recursion that does not enter. */
+void kp_check_stack(KpLower *l);
 void kp_lower_definition(KpUnit *unit, KpLowered *lowered);
 /* Whether the variable is a `ref` parameter. */
 bool kp_is_reference(const KpLower *l, uint32_t variable);
@@ -119,6 +119,17 @@ const KpLowered *kp_lower_function(KpLower *caller, const KpDefinition *definiti
                                    const KpBinding *bindings);
 /* The values that a call passes for a binding. */
 void kp_flatten_binding(KpLower *l, const KpBinding *binding, KpRefs *refs);
+
+/* variables.c */
+void kp_add_variable(KpLower *l, const char *name);
+/* The variable's index, or 0 if the function assigns no such name. */
+uint32_t kp_find_variable(const KpLower *l, const char *name);
+/* Calls visit for each name that the statements assign. */
+typedef void KpNameVisitor(KpLower *l, const char *name, void *context);
+void kp_each_assigned(KpLower *l, KpNodes statements, KpNameVisitor *visit, void *context);
+/* A copy of a value for each variable, or with NULL, all UNBOUND. It goes back to be used again. */
+KpValue *kp_take_table(KpLower *l, const KpValue *values);
+void kp_return_table(KpLower *l, KpValue *table);
 
 /* mutation.c. Calls visit for each variable whose present value the nodes may change in part, or
  * pass by reference. */

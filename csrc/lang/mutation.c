@@ -25,6 +25,7 @@ KpValue kp_peek(KpLower *l, const KpNode *node)
 {
     if (node->kind == KP_NODE_CONSTANT)
         return *node->constant;
+    kp_check_stack(l);
     KpHost *host = l->unit->host;
     /* What a call gives, as in type(x)(...), is a type or a gradient. */
     KpValue value = {.kind = node->kind == KP_NODE_CALL ? KP_VALUE_UNBOUND : KP_VALUE_CONFLICT};
@@ -74,6 +75,7 @@ static void search_target(KpLower *l, const Search *search, const KpNode *target
 
 static void search_nodes(KpLower *l, const Search *search, KpNodes nodes)
 {
+    kp_check_stack(l);
     for (const KpNode *node = nodes.at; node < nodes.at + nodes.count; node++) {
         if (node->kind == KP_NODE_CALL)
             search_call(l, search, node);

@@ -28,12 +28,14 @@ static const char *hidden_name(KpLower *l, uint32_t level, Hidden which)
     return kp_format(l->arena, "<%u>", level * HIDDEN_COUNT + which);
 }
 
-static uint32_t loop_nesting(KpNodes statements)
+static uint32_t loop_nesting(KpLower *l, KpNodes statements)
 {
+    kp_check_stack(l);
     uint32_t deepest = 0;
     for (const KpNode *node = statements.at; node < statements.at + statements.count; node++) {
         bool is_loop = node->kind == KP_NODE_FOR || node->kind == KP_NODE_WHILE;
-        uint32_t body = is_loop + loop_nesting(node->body), other = loop_nesting(node->otherwise);
+        uint32_t body = is_loop + loop_nesting(l, node->body),
+                 other = loop_nesting(l, node->otherwise);
         deepest = body > deepest ? body : deepest;
         deepest = other > deepest ? other : deepest;
     }
@@ -42,9 +44,9 @@ static uint32_t loop_nesting(KpNodes statements)
 
 void kp_declare_query_variables(KpLower *l)
 {
-    for (uint32_t level = loop_nesting(l->definition->body); level-- > 0;)
+    for (uint32_t level = loop_nesting(l, l->definition->body); level-- > 0;)
         for (Hidden which = 0; which < HIDDEN_COUNT; which++)
-            KP_PUSH(l->arena, l->names, hidden_name(l, level, which));
+            kp_add_variable(l, hidden_name(l, level, which));
 }
 
 /* UNBOUND unless `value` is a struct whose class has a function of the library by that name. */

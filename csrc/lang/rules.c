@@ -83,8 +83,7 @@ void kp_declare_adjoints(KpLower *l, uint32_t count)
 {
     l->first_adjoint = l->names.count;
     for (uint32_t k = 0; k < count; k++)
-        KP_PUSH(l->arena, l->names,
-                kp_format(l->arena, "adjoint[%s]", l->definition->parameters[k].name));
+        kp_add_variable(l, kp_format(l->arena, "adjoint[%s]", l->definition->parameters[k].name));
 }
 
 void kp_start_adjoints(KpLower *l)

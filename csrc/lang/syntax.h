@@ -7,9 +7,6 @@
 
 #include <stddef.h>
 
-/* The deepest tree that the host may build. */
-enum { KP_MAX_SYNTAX_DEPTH = 500 };
-
 typedef enum KpNodeKind {
     KP_NODE_UNSUPPORTED, /* text: the whole message; an error only if it is reached */
 

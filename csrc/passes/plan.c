@@ -11,8 +11,7 @@ enum {
     DOUBLED_WIDTH_COST = 120,
     /* Each step through a tree waits for a load, so more lanes pay although they spill. */
     WALKING_WIDTH_COST = 500,
-    MAX_LOCAL_BYTES = 500 << 10, /* of one thread; CUDA allows little more */
-    MAX_STACK_BYTES = 1 << 20,   /* of all the lanes: an eighth of a usual stack */
+    MAX_STACK_BYTES = 1 << 20, /* of all the lanes: an eighth of a usual stack */
 };
 
 typedef struct Totals {
@@ -137,11 +136,11 @@ static Width choose_width(const KpCompile *c, const Totals *totals)
 static void fit_locals(KpCompile *c, const Totals *totals)
 {
     double bytes = totals->stacks[c->functions.count - 1];
-    if (bytes > MAX_LOCAL_BYTES)
+    if (bytes > KP_MAX_LOCAL_BYTES)
         kp_fail(c->arena, KP_ERROR_COMPILE, kp_program_position(c->program, totals->local_span),
                 "a thread's local arrays and large values take %.0f bytes, and the limit is %d; "
                 "keep them in an array that is passed to the kernel",
-                bytes, MAX_LOCAL_BYTES);
+                bytes, KP_MAX_LOCAL_BYTES);
     while (c->plan.width * bytes > MAX_STACK_BYTES)
         c->plan.width /= 2;
     c->plan.stack_bytes = c->plan.width * (unsigned)bytes;

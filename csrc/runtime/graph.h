@@ -5,8 +5,6 @@
 
 #include "runtime/launch.h"
 
-enum { KP_MAX_GRAPH_DEPTH = 200 }; /* of branches, loops and graphs within graphs */
-
 typedef struct KpSequence KpSequence;
 
 /* NULL without memory. */

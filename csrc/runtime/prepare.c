@@ -7,9 +7,6 @@
 
 #include <inttypes.h>
 
-/* Leaves room to round a range up without overflow. */
-#define MAX_THREADS (INT64_C(1) << 62)
-
 static bool fill_grid(KpLaunch *launch, const int64_t *extents, unsigned rank, KpError *error)
 {
     KpGrid *grid = launch->arguments;
@@ -22,14 +19,16 @@ static bool fill_grid(KpLaunch *launch, const int64_t *extents, unsigned rank, K
     unsigned id_count = launch->plan->rank;
     int64_t count = 1;
     for (unsigned axis = 0; axis < rank; axis++) {
-        if (__builtin_mul_overflow(count, extents[axis], &count) || count > MAX_THREADS)
-            return kp_error_set(error, KP_ERROR_VALUE, NULL, "`dim` asks for over 2**62 threads");
+        if (__builtin_mul_overflow(count, extents[axis], &count) ||
+            count > INT64_C(1) << KP_MAX_THREAD_BITS)
+            return kp_error_set(error, KP_ERROR_VALUE, NULL, "`dim` asks for over 2**%d threads",
+                                KP_MAX_THREAD_BITS);
         if (axis < id_count)
             grid->dims[axis] = extents[axis];
         else if (id_count)
             grid->repeats *= extents[axis];
     }
-    if (grid->repeats > INT32_MAX)
+    if (grid->repeats > KP_MAX_AXIS_THREADS)
         return kp_error_set(error, KP_ERROR_VALUE, NULL,
                             "%" PRId64 " threads would share each id; unpack more names from tid()",
                             grid->repeats);

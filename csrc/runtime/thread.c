@@ -10,9 +10,6 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* As much as a main thread usually has, so a kernel that fits there fits here. Address space only.
- */
-enum { STACK_BYTES = 8 << 20 };
 enum { PAUSES_PER_CLOCK_READING = 32, YIELD_AFTER = 10 * KP_MICROSECOND };
 static const uint32_t has_sleeper = UINT32_C(1) << 31;
 
@@ -21,7 +18,7 @@ bool kp_thread_start(const char *name, void *(*body)(void *context), void *conte
     pthread_attr_t attributes;
     if (pthread_attr_init(&attributes) != 0)
         return false;
-    pthread_attr_setstacksize(&attributes, STACK_BYTES);
+    pthread_attr_setstacksize(&attributes, KP_DEEP_STACK_BYTES);
 
     /* A thread inherits its mask. A crash stays unblocked, so that debuggers can report it. */
     sigset_t blocked, original;
@@ -38,17 +35,6 @@ bool kp_thread_start(const char *name, void *(*body)(void *context), void *conte
         pthread_detach(thread);
     }
     return started;
-}
-
-size_t kp_stack_room(void)
-{
-    static _Thread_local void *lowest; /* asking reads a file on the main thread */
-    pthread_attr_t attributes;
-    if (!lowest && pthread_getattr_np(pthread_self(), &attributes) == 0) {
-        pthread_attr_getstack(&attributes, &lowest, &(size_t){0});
-        pthread_attr_destroy(&attributes);
-    }
-    return lowest ? (uintptr_t)__builtin_frame_address(0) - (uintptr_t)lowest : SIZE_MAX;
 }
 
 static struct timespec duration(int64_t nanoseconds)

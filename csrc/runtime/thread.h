@@ -2,6 +2,8 @@
 #ifndef KP_RUNTIME_THREAD_H
 #define KP_RUNTIME_THREAD_H
 
+#include "base/stack.h"
+
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stddef.h>
@@ -13,9 +15,6 @@
 
 /* Starts a detached thread that receives no signals. False if the system refuses. */
 bool kp_thread_start(const char *name, void *(*body)(void *context), void *context);
-
-/* The bytes of stack that the calling thread has left, or SIZE_MAX if it cannot tell. */
-size_t kp_stack_room(void);
 
 /* Holds a value below 2**31; starts as 0. Changing it releases, and seeing the change acquires. */
 typedef struct KpFlag {

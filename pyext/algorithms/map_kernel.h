@@ -5,8 +5,6 @@
 #include "algorithms/map_operand.h"
 #include "launches/arguments.h"
 
-enum { KP_MAX_MAP_OPERANDS = 64 }; /* inputs, and likewise results */
-
 typedef struct KpMapCall {
     PyObject *function;
     const KpExtents *shape; /* that the inputs broadcast to */

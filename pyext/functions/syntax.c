@@ -6,6 +6,8 @@
 #include "functions/static.h"
 #include "values/values.h"
 
+#include "base/stack.h"
+
 #include <stdio.h>
 #include <string.h>
 
@@ -345,6 +347,17 @@ static bool follow(Walker *walker, const Rule *rule, PyObject *tree, KpNode *nod
            (!rule->finish || rule->finish(walker, tree, node));
 }
 
+/* Apart, so that the error takes no room in the frames of the walk. */
+__attribute__((noinline)) static bool has_stack(const Walker *walker, const KpNode *node)
+{
+    KpError error = {0};
+    if (!kp_has_stack(NULL, &error))
+        kp_raise_at(walker->owner, node, error.kind, "%s", error.message);
+    bool has_room = !error.kind;
+    kp_error_clear(&error);
+    return has_room;
+}
+
 static bool walk(Walker *walker, PyObject *tree, KpNode *node)
 {
     if (!kp_read_position(tree, node))
@@ -355,6 +368,8 @@ static bool walk(Walker *walker, PyObject *tree, KpNode *node)
         return refuse(node, "this is nested too deeply; split it into several statements or "
                             "functions");
     }
+    if (!has_stack(walker, node))
+        return false;
     KpTypeName name = kp_type_name_of(tree);
     for (const Rule *rule = rules; rule < rules + KP_COUNT(rules); rule++)
         if (strcmp(rule->python_class, name.text) == 0) {

@@ -11,8 +11,6 @@
 
 #include <string.h>
 
-enum { MAX_TUPLE_DEPTH = 32 };
-
 /* Its functions return false at a difference as well as on failure. */
 typedef struct Walk {
     KpState *state;
@@ -58,7 +56,7 @@ static bool put_object(Walk *walk, PyObject *object, unsigned depth)
     if (object == Py_None || PyType_Check(object) || PyModule_CheckExact(object) ||
         Py_IS_TYPE(object, state->builtin_type) || Py_IS_TYPE(object, state->function_type))
         return put_word(walk, (uintptr_t)object);
-    if (PyTuple_Check(object) && depth < MAX_TUPLE_DEPTH) {
+    if (PyTuple_Check(object) && depth < KP_MAX_COMPOUND_DEPTH) {
         bool done = put_word(walk, (uint64_t)PyTuple_Size(object));
         for (Py_ssize_t index = 0; done && index < PyTuple_Size(object); index++)
             done = put_object(walk, PyTuple_GetItem(object, index), depth + 1);

@@ -23,11 +23,11 @@ static bool read_extent(KpState *state, const KpKernel *kernel, PyObject *dim, P
                         "`dim` of kernel `%U` must be an integer or a sequence of them, not %R",
                         name, dim);
     }
-    if (overflow > 0 || extent > INT32_MAX)
+    if (overflow > 0 || extent > KP_MAX_AXIS_THREADS)
         return kp_raise(state, KP_EXCEPTION_VALUE,
                         "`dim` of kernel `%U` is %R, but an axis can have at most %d threads, as "
                         "tid() is an int32; launch over more axes",
-                        name, dim, INT32_MAX);
+                        name, dim, KP_MAX_AXIS_THREADS);
     if (extent < 0)
         return kp_raise(state, KP_EXCEPTION_VALUE, "`dim` of kernel `%U` cannot be negative: %R",
                         name, dim);

@@ -15,8 +15,6 @@
 
 #include <string.h>
 
-enum { MAX_TUPLE_DEPTH = 32 };
-
 static const char *describe_known(KpState *state, PyObject *object)
 {
     if (PyArray_Check(object))
@@ -177,7 +175,7 @@ static bool convert(KpState *state, KpArena *arena, PyObject *object, unsigned d
         value->kind = KP_VALUE_NONE;
     else if (PyUnicode_Check(object) && (value->text = text_of(object)))
         value->kind = KP_VALUE_STRING;
-    else if (PyTuple_Check(object) && depth < MAX_TUPLE_DEPTH)
+    else if (PyTuple_Check(object) && depth < KP_MAX_COMPOUND_DEPTH)
         return convert_tuple(state, arena, object, depth, value);
     else if (is_constant_type(kp_type_of_instance(state, object)))
         return kp_convert_element(state, arena, object, kp_type_of_instance(state, object), NULL,

@@ -64,10 +64,10 @@ def test_constants_on_their_own_do_nothing():
 
 
 def test_long_expression():
-    assert value_of(kernel_with("out[0] = n" + " + n" * 400), 2) == 802
+    assert value_of(kernel_with("out[0] = n" + " + n" * 1900), 2) == 3802
 
 
 def test_expression_that_is_too_deep():
     with pytest.raises(kp.CompileError, match="nested too deeply") as caught:
-        value_of(kernel_with("pass\nout[0] = n" + " + n" * 600), 2)
+        value_of(kernel_with("pass\nout[0] = n" + " + n" * 2100), 2)
     assert caught.value.lineno == 4

@@ -77,11 +77,18 @@ static Origin *join(const Thread *t, Origin *first, Origin *second)
 
 static void observe(const Thread *t, Origin *origin)
 {
-    for (; origin && !origin->is_observed; origin = origin->from[0]) {
+    KP_LIST(Origin *) pending = {0}; /* a chain may be too long to follow by recursion */
+    while (origin || pending.count) {
+        if (!origin || origin->is_observed) {
+            origin = pending.count ? pending.items[--pending.count] : NULL;
+            continue;
+        }
         origin->is_observed = true;
-        if (!origin->from[0])
+        if (origin->from[0])
+            KP_PUSH(t->r->arena, pending, origin->from[1]);
+        else
             t->r->events.items[origin->event].is_observed = true;
-        observe(t, origin->from[1]);
+        origin = origin->from[0];
     }
 }
 

@@ -1,4 +1,5 @@
 /* search.c: rehearse the threads that are likeliest to meet, and compare what they do. */
+#include "base/stack.h"
 #include "passes/races/rehearse.h"
 
 #include <stdlib.h>
@@ -221,7 +222,7 @@ bool kp_find_races(KpRaceSearch *search, KpError *error)
 
     KpArena arena = {0};
     Searcher s = {.r = {&arena, search, twins, .fuel = FUEL}, .search = search};
-    bool done = kp_arena_run(&arena, error, search_threads, &s);
+    bool done = kp_arena_run_deep(&arena, error, search_threads, &s);
     kp_arena_free(&arena);
     if (done && !(search->is_strict && search->race_count))
         memo->settled[memo->search_count++ % KP_MAX_RACE_SEARCHES] = hash_launch(search, twins);

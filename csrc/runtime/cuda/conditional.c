@@ -9,8 +9,6 @@
 
 KP_EMBED(kp_condition_text, "csrc/native/condition.cu");
 
-enum { MAX_DEPTH = 200 }; /* a trace is walked by recursion */
-
 typedef struct Builder {
     KpCudaStream *stream;
     KpCudaFunction *setter;
@@ -72,9 +70,10 @@ static bool add_nodes(Builder *builder, KpError *error)
     size_t first_edge, depth = 0;
     for (const KpRecording *recording = builder->outer; recording; recording = recording->outer)
         depth++;
-    if (depth > MAX_DEPTH)
+    if (depth > KP_MAX_GRAPH_DEPTH)
         return kp_error_set(error, KP_ERROR_RUNTIME, NULL,
-                            "branches and loops nest at most %d deep in a graph", MAX_DEPTH);
+                            "branches and loops nest at most %d deep in a graph",
+                            KP_MAX_GRAPH_DEPTH);
     if (builder->conditional->is_loop) {
         if (!kp_find_record(graph, stream, &record, error))
             return false;
