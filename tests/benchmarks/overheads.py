@@ -67,7 +67,7 @@ def installed_bytes(library):
 def measure_library(library, names):
     print(f"Launches and start-up of {library}...", file=sys.stderr)
     timed = [name for name in names if name not in ("startup", "compile", "size")]
-    figures = in_subprocess(library, CACHE / library, "measure_launches.py", *timed)
+    figures = in_subprocess(library, CACHE, "measure_launches.py", *timed)
     if "startup" in names:
         figures["startup"] = startup(library)
     if "compile" in names and library != "numba":
@@ -90,4 +90,4 @@ def measure(libraries, names):
 def tape_memory():
     """Each in a fresh process, which has no freed memory to use again."""
     names = [f"{kind}:{scale}" for kind in ("overwrites", "trips") for scale in (1, 10)]
-    return {x: in_subprocess("kernpkg", CACHE / "kernpkg", "measure_tapes.py", x) for x in names}
+    return {x: in_subprocess("kernpkg", CACHE, "measure_tapes.py", x) for x in names}

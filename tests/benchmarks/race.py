@@ -15,12 +15,12 @@ from workloads import COMPUTE_BOUND, WORKLOADS
 
 HERE = Path(__file__).resolve().parent
 CACHE = HERE.parents[1] / "build" / "bench-cache"
-CACHE_VARIABLES = (
-    "KERNPKG_KERNEL_CACHE_DIR",
-    "WARP_CACHE_PATH",
-    "NUMBA_CACHE_DIR",
-    "TI_OFFLINE_CACHE_FILE_PATH",
-)
+CACHE_VARIABLES = {
+    "kernpkg": "KERNPKG_KERNEL_CACHE_DIR",
+    "warp": "WARP_CACHE_PATH",
+    "numba": "NUMBA_CACHE_DIR",
+    "taichi": "TI_OFFLINE_CACHE_FILE_PATH",
+}
 GRADIENT_TOLERANCE = 1e-3
 # OpenMP's threads spin for some milliseconds after a call, which would slow the next entrant.
 SETTLING_SECONDS = 0.02
@@ -41,12 +41,13 @@ ENTRANTS = {
     "warp": Entrant("warp", "for_kernels", talks=True),
     # Unbound, two of OpenMP's spinning threads can share a core and cost 4 ms a call.
     "numba": Entrant("numba", "for_numba", {"OMP_PROC_BIND": "true"}),
+    "taichi": Entrant("taichi", "for_taichi", talks=True),
 }
 
 
-def environment(name, cache):
+def environment(name, cache=CACHE):
     entrant = ENTRANTS[name]
-    caches = dict.fromkeys(CACHE_VARIABLES, str(cache))
+    caches = {variable: str(Path(cache, x)) for x, variable in CACHE_VARIABLES.items()}
     return os.environ | entrant.variables | caches | {"KERNEL_LIB": entrant.library}
 
 
@@ -58,7 +59,7 @@ def entered(name):
         tempfile.TemporaryFile("w+") as talk,
         subprocess.Popen(
             [sys.executable, HERE / "entrant.py", entrant.runner],
-            env=environment(name, CACHE / entrant.library),
+            env=environment(name),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=talk if entrant.talks else None,

@@ -1,6 +1,7 @@
-"""Tables of everything but the kernels' speed. Costs take the form {library: {name: figure}}."""
+"""Lays the measurements out as Markdown. Costs take the form {library: {name: figure}}."""
 
 import contests
+import speed_report
 from layout import TITLES, duration, megabytes, table, title, verdict
 from workloads import OVERWRITES, TRIPS
 
@@ -113,10 +114,10 @@ def contest_table(results):
     return table(rows)
 
 
-def sections(costs, memory, held):
-    texts = {
+def render(speeds, costs, memory, held):
+    texts = speed_report.sections(speeds) | {
         "Launches, start-up and size": costs and cost_table(costs),
         "A tape's memory": memory and tape_table(memory),
         "The library": held and contest_table(held),
     }
-    return {heading: text for heading, text in texts.items() if text}
+    return "\n\n".join(f"### {heading}\n\n{text}" for heading, text in texts.items() if text)

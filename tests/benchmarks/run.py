@@ -1,12 +1,13 @@
 """Races kernpkg against its limits and its peers, checks that results agree, and prints tables."""
 
 import argparse
+import shutil
 import sys
 
 import contests
 import overheads
+import publish
 import report
-import speed_report
 from layout import machine
 from race import CACHE, ENTRANTS, race
 from workloads import DIFFERENTIABLE, STYLE_WORKLOADS, VECTOR_WORKLOADS, WORKLOADS
@@ -28,7 +29,7 @@ GROUPS = {
 
 def hold_contest(name, libraries):
     print(f"{CONTESTS[name].label}...", file=sys.stderr)
-    return overheads.in_subprocess("kernpkg", CACHE / "contests", "contests.py", name, *libraries)
+    return overheads.in_subprocess("kernpkg", CACHE, "contests.py", name, *libraries)
 
 
 def parse_options():
@@ -61,13 +62,16 @@ def main():
     libraries = [name for name in ENTRANTS if name in options.libs]
     ours = chosen if "kernpkg" in libraries else set()
 
+    # The peers' caches last between runs. Ours may be from another build of the compiler.
+    shutil.rmtree(CACHE / "kernpkg", ignore_errors=True)
     speeds = race(libraries, [HEATS[name] for name in HEATS if name in chosen], options.rounds)
     costs = overheads.measure(libraries, [name for name in overheads.NAMES if name in chosen])
     memory = overheads.tape_memory() if "tape_memory" in ours else {}
     held = {name: hold_contest(name, libraries) for name in CONTESTS if name in ours}
 
-    sections = speed_report.sections(speeds) | report.sections(costs, memory, held)
-    print(machine(), *(f"### {title}\n\n{text}" for title, text in sections.items()), sep="\n\n")
+    print(machine(), report.render(speeds, costs, memory, held), sep="\n\n")
+    if chosen == set(EVERYTHING) and libraries == list(ENTRANTS):
+        publish.save(speeds, costs, memory, held, options.rounds)
 
 
 if __name__ == "__main__":

@@ -154,10 +154,9 @@ def detail_table(speeds):
 
 def sections(speeds):
     forward, backward = (in_direction(speeds, x) for x in ("forward", "backward"))
-    texts = {
+    return {
         "Targets": target_table(speeds),
         "Forward kernels": forward and kernel_table(forward),
         "Gradients": backward and kernel_table(backward),
         "Limits, checks and cores": detail_table(speeds),
     }
-    return {heading: text for heading, text in texts.items() if text}

@@ -3,9 +3,11 @@
 #include "vectors.isph"
 
 // Component c of point j is at j * along + c * across, which covers (3, n) and (n, 3).
-#define POINT(array, j) vec3(array[(j) * along], array[(j) * along + across], array[(j) * along + 2 * across])
+#define POINT(array, j) \
+    vec3(array[(j)*along], array[(j)*along + across], array[(j)*along + 2 * across])
 
-static inline Vec3 attraction(Vec3 here, Floats position, Floats mass, uniform int count, uniform int along, uniform int across)
+static inline Vec3 attraction(Vec3 here, Floats position, Floats mass, uniform int count,
+                              uniform int along, uniform int across)
 {
     Vec3 total = {0, 0, 0};
     for (uniform int j = 0; j < count; j++) {
@@ -17,7 +19,9 @@ static inline Vec3 attraction(Vec3 here, Floats position, Floats mass, uniform i
 }
 
 // A pair's two pulls have the same Jacobian, so each body gathers its whole gradient.
-static inline void attraction_adjoint(uniform Dual position, uniform Dual mass, Floats seeds, uniform int first, uniform int count, uniform int along, uniform int across)
+static inline void attraction_adjoint(uniform Dual position, uniform Dual mass, Floats seeds,
+                                      uniform int first, uniform int count, uniform int along,
+                                      uniform int across)
 {
     int i = first + programIndex;
     Vec3 here = POINT(position.value, i), seed = POINT(seeds, i), total = {0, 0, 0};
@@ -40,7 +44,7 @@ static inline void attraction_adjoint(uniform Dual position, uniform Dual mass, 
 TASK(n_body, Floats position, mass, acceleration; int count)
 {
     uniform int along = 1, across = a.count;
-    foreach (i = begin ... end) {
+    foreach (i = begin... end) {
         Vec3 total = attraction(POINT(a.position, i), a.position, a.mass, a.count, along, across);
         a.acceleration[i] = total.x;
         a.acceleration[i + across] = total.y;
@@ -50,19 +54,20 @@ TASK(n_body, Floats position, mass, acceleration; int count)
 
 TASK(n_body_backward, Dual position, mass, acceleration; int count)
 {
-    EACH_VECTOR(i)
+    EACH_VECTOR (i)
         attraction_adjoint(a.position, a.mass, a.acceleration.grad, i, a.count, 1, a.count);
 }
 
 TASK(gravity, Floats position, mass, acceleration; int count)
 {
-    EACH_VECTOR(i)
-        store3(a.acceleration, i, attraction(load3(a.position, i), a.position, a.mass, a.count, 3, 1));
+    EACH_VECTOR (i)
+        store3(a.acceleration, i,
+               attraction(load3(a.position, i), a.position, a.mass, a.count, 3, 1));
 }
 
 TASK(gravity_backward, Dual position, mass, acceleration; int count)
 {
-    EACH_VECTOR(i)
+    EACH_VECTOR (i)
         attraction_adjoint(a.position, a.mass, a.acceleration.grad, i, a.count, 3, 1);
 }
 
@@ -112,7 +117,8 @@ static inline Step step(uniform float dt, Mat33 inertia, Vec3 torque, Quat q, Ve
     s.body_spin = turn(q.u, -q.w, spin);
     s.momentum = times(inertia, s.body_spin);
     Vec3 net = turn(q.u, -q.w, torque) - cross(s.body_spin, s.momentum);
-    Mat33 cofactors = {cross(inertia.y, inertia.z), cross(inertia.z, inertia.x), cross(inertia.x, inertia.y)};
+    Mat33 cofactors = {cross(inertia.y, inertia.z), cross(inertia.z, inertia.x),
+                       cross(inertia.x, inertia.y)};
     float scale = 1 / inner(inertia.x, cofactors.x);
     s.inverse_transposed = mat33(cofactors.x * scale, cofactors.y * scale, cofactors.z * scale);
     s.change = times(net, cofactors) * scale;
@@ -128,9 +134,9 @@ static inline Step step(uniform float dt, Mat33 inertia, Vec3 torque, Quat q, Ve
 }
 
 TASK(rigid_bodies, float dt; Floats inertia, torque, orientation, spin, position, velocity,
-     new_orientation, new_spin, new_position, new_velocity)
+                             new_orientation, new_spin, new_position, new_velocity)
 {
-    EACH_VECTOR(i) {
+    EACH_VECTOR (i) {
         for (uniform int part = 0; part < 3; part++) {
             int within = part * programCount + programIndex;
             int k = 3 * i + within;
@@ -138,16 +144,17 @@ TASK(rigid_bodies, float dt; Floats inertia, torque, orientation, spin, position
             a.new_velocity[k] = v;
             a.new_position[k] = a.position[k] + v * a.dt;
         }
-        Step s = step(a.dt, load33(a.inertia, i), load3(a.torque, i), load4(a.orientation, i), load3(a.spin, i));
+        Step s = step(a.dt, load33(a.inertia, i), load3(a.torque, i), load4(a.orientation, i),
+                      load3(a.spin, i));
         store3(a.new_spin, i, s.spin);
         store4(a.new_orientation, i, s.orientation.u, s.orientation.w);
     }
 }
 
 TASK(rigid_bodies_backward, float dt; Dual inertia, torque, orientation, spin, position, velocity,
-     new_orientation, new_spin, new_position, new_velocity)
+                                      new_orientation, new_spin, new_position, new_velocity)
 {
-    EACH_VECTOR(i) {
+    EACH_VECTOR (i) {
         for (uniform int part = 0; part < 3; part++) {
             int k = 3 * i + part * programCount + programIndex;
             float g = take(a.new_position.grad, k);
@@ -165,15 +172,17 @@ TASK(rigid_bodies_backward, float dt; Dual inertia, torque, orientation, spin, p
         g.w = (g.w - s.orientation.w * radial) * s.over_norm;
         Vec3 half = s.spin * (0.5f * a.dt);
         Quat of_q = {g.u + cross(g.u, half) - half * g.w, g.w + inner(g.u, half)};
-        Vec3 of_spin = take3(a.new_spin.grad, i) + (g.u * q.w + cross(q.u, g.u) - q.u * g.w) * (0.5f * a.dt);
+        Vec3 of_spin =
+            take3(a.new_spin.grad, i) + (g.u * q.w + cross(q.u, g.u) - q.u * g.w) * (0.5f * a.dt);
 
         Vec3 of_body_spin = turn_adjoint(q, 1, s.new_body_spin, of_spin, of_q);
         Vec3 of_net = times(s.inverse_transposed, of_body_spin) * a.dt;
         Vec3 of_momentum = cross(s.body_spin, of_net);
         of_body_spin = of_body_spin + cross(of_net, s.momentum) + times(of_momentum, inertia);
-        add33(a.inertia.grad, i, mat33(s.body_spin * of_momentum.x - s.change * of_net.x,
-                                       s.body_spin * of_momentum.y - s.change * of_net.y,
-                                       s.body_spin * of_momentum.z - s.change * of_net.z));
+        add33(a.inertia.grad, i,
+              mat33(s.body_spin * of_momentum.x - s.change * of_net.x,
+                    s.body_spin * of_momentum.y - s.change * of_net.y,
+                    s.body_spin * of_momentum.z - s.change * of_net.z));
         add3(a.torque.grad, i, turn_adjoint(q, -1, torque, of_net, of_q));
         add3(a.spin.grad, i, turn_adjoint(q, -1, spin, of_body_spin, of_q));
         uniform float change[4 * programCount];

@@ -1,16 +1,16 @@
 // Work on bytes, in 16-bit lanes. It is also built for the targets that have narrow masks.
 #include "task.isph"
 
-#define SOBEL(rate, left, j, right)                                                                \
-    {                                                                                              \
-        rate int16 falling = (rate int16)below[right] - (rate int16)above[left];                   \
-        rate int16 rising = (rate int16)above[right] - (rate int16)below[left];                    \
-        rate int16 across = (rate int16)here[right] - (rate int16)here[left];                      \
-        rate int16 down = (rate int16)below[j] - (rate int16)above[j];                             \
-        across += across + falling + rising;                                                       \
-        down += down + falling - rising;                                                           \
-        rate int16 sum = max(across, -across) + max(down, -down);                                  \
-        edges[j] = (rate unsigned int8)min(sum, (rate int16)255);                                  \
+#define SOBEL(rate, left, j, right)                                              \
+    {                                                                            \
+        rate int16 falling = (rate int16)below[right] - (rate int16)above[left]; \
+        rate int16 rising = (rate int16)above[right] - (rate int16)below[left];  \
+        rate int16 across = (rate int16)here[right] - (rate int16)here[left];    \
+        rate int16 down = (rate int16)below[j] - (rate int16)above[j];           \
+        across += across + falling + rising;                                     \
+        down += down + falling - rising;                                         \
+        rate int16 sum = max(across, -across) + max(down, -down);                \
+        edges[j] = (rate unsigned int8)min(sum, (rate int16)255);                \
     }
 
 TASK(sobel, Bytes image, edges; int rows, columns)

@@ -23,7 +23,7 @@ TASK(mandelbrot, int limit; float spacing; Ints counts; int columns)
 
 TASK(collatz, Ints starts, lengths)
 {
-    foreach (i = begin ... end) {
+    foreach (i = begin... end) {
         int n = a.starts[i], steps = 0;
         int going = sign_extend(n != 1);
         while (any(going != 0)) {
@@ -49,17 +49,18 @@ static inline float normal_cdf(float d, float &slope)
 
 TASK(black_scholes, float rate, volatility; Floats spot, strike, years, call)
 {
-    foreach (i = begin ... end) {
+    foreach (i = begin... end) {
         float spot = a.spot[i], strike = a.strike[i], years = a.years[i], unused;
         float spread = a.volatility * sqrt(years);
         float d = (log(spot / strike) + a.rate * years) / spread + 0.5f * spread;
-        a.call[i] = spot * normal_cdf(d, unused) - strike * exp(-a.rate * years) * normal_cdf(d - spread, unused);
+        a.call[i] = spot * normal_cdf(d, unused) -
+                    strike * exp(-a.rate * years) * normal_cdf(d - spread, unused);
     }
 }
 
 TASK(black_scholes_backward, float rate, volatility; Dual spot, strike, years, call)
 {
-    foreach (i = begin ... end) {
+    foreach (i = begin... end) {
         float spot = a.spot.value[i], strike = a.strike.value[i], years = a.years.value[i];
         float spread = a.volatility * sqrt(years);
         float over_spread = 1 / spread;
@@ -80,7 +81,7 @@ TASK(black_scholes_backward, float rate, volatility; Dual spot, strike, years, c
 TASK(haversine, float home_latitude, home_longitude; Floats latitude, longitude, distance)
 {
     uniform float home_cosine = cos(a.home_latitude);
-    foreach (i = begin ... end) {
+    foreach (i = begin... end) {
         float north = sin(0.5f * (a.latitude[i] - a.home_latitude));
         float east = sin(0.5f * (a.longitude[i] - a.home_longitude));
         float h = north * north + home_cosine * cos(a.latitude[i]) * east * east;
@@ -91,7 +92,7 @@ TASK(haversine, float home_latitude, home_longitude; Floats latitude, longitude,
 TASK(haversine_backward, float home_latitude, home_longitude; Dual latitude, longitude, distance)
 {
     uniform float home_cosine = cos(a.home_latitude);
-    foreach (i = begin ... end) {
+    foreach (i = begin... end) {
         float north, north_cosine, east, east_cosine, sine, cosine;
         sincos(0.5f * (a.latitude.value[i] - a.home_latitude), &north, &north_cosine);
         sincos(0.5f * (a.longitude.value[i] - a.home_longitude), &east, &east_cosine);
@@ -110,11 +111,14 @@ static inline unsigned int pcg(unsigned int x)
     return x ^ (x >> 22);
 }
 
-static inline float unit(unsigned int state) { return (float)(int)(state >> 8) * 0x1p-24f; }
+static inline float unit(unsigned int state)
+{
+    return (float)(int)(state >> 8) * 0x1p-24f;
+}
 
 TASK(monte_carlo, int seed, steps; float drift, volatility, strike; Floats payoff)
 {
-    foreach (i = begin ... end) {
+    foreach (i = begin... end) {
         unsigned int state = pcg(a.seed + pcg(i));
         float price = 1, total = 0;
         for (uniform int step = 0; step < a.steps; step++) {

@@ -5,7 +5,8 @@
 
 // Lanes work out a block of indices, and scalar code then follows them.
 #define BLOCK 256
-#define EACH_BLOCK(first, count) for (uniform int first = begin, count; (count = min(BLOCK, end - first)) > 0; first += BLOCK)
+#define EACH_BLOCK(first, count) \
+    for (uniform int first = begin, count; (count = min(BLOCK, end - first)) > 0; first += BLOCK)
 
 #define BINS 256
 
@@ -14,7 +15,7 @@ TASK(histogram, float low, scale; Floats x; IntSums counts)
 {
     uniform int tables[4][BINS], bins[BLOCK];
     memset(tables, 0, sizeof(uniform int) * 4 * BINS);
-    EACH_BLOCK(first, count) {
+    EACH_BLOCK (first, count) {
         foreach (k = 0 ... count)
             bins[k] = clamp((int)((a.x[first + k] - a.low) * a.scale), 0, BINS - 1);
         for (uniform int k = 0; k < count; k += 4) {
@@ -35,7 +36,8 @@ struct Samples {
     int64 top[BLOCK], bottom[BLOCK];
 };
 
-static inline void fetch(uniform Samples &s, Floats image, uniform int side, Floats xs, Floats ys, uniform int count)
+static inline void fetch(uniform Samples &s, Floats image, uniform int side, Floats xs, Floats ys,
+                         uniform int count)
 {
     foreach (k = 0 ... count)
         s.offset[k] = (int)ys[k] * side + (int)xs[k];
@@ -48,14 +50,23 @@ static inline void fetch(uniform Samples &s, Floats image, uniform int side, Flo
     }
 }
 
-static inline float left_of(int64 pair) { return floatbits((int)pair); }
-static inline float right_of(int64 pair) { return floatbits((int)((unsigned int64)pair >> 32)); }
-static inline float lerp(float from, float to, float t) { return from + (to - from) * t; }
+static inline float left_of(int64 pair)
+{
+    return floatbits((int)pair);
+}
+static inline float right_of(int64 pair)
+{
+    return floatbits((int)((unsigned int64)pair >> 32));
+}
+static inline float lerp(float from, float to, float t)
+{
+    return from + (to - from) * t;
+}
 
 TASK(bilinear, Floats image, xs, ys, out; int side)
 {
     uniform Samples s;
-    EACH_BLOCK(first, count) {
+    EACH_BLOCK (first, count) {
         Floats xs = a.xs + first, ys = a.ys + first;
         fetch(s, a.image, a.side, xs, ys, count);
         foreach (k = 0 ... count) {
@@ -68,11 +79,12 @@ TASK(bilinear, Floats image, xs, ys, out; int side)
 
 TASK(bilinear_by_gathers, Floats image, xs, ys, out; int side)
 {
-    foreach (i = begin ... end) {
+    foreach (i = begin... end) {
         int column = (int)a.xs[i], row = (int)a.ys[i];
         int at = row * a.side + column;
         float fx = a.xs[i] - column, fy = a.ys[i] - row;
-        a.out[i] = lerp(lerp(a.image[at], a.image[at + 1], fx), lerp(a.image[at + a.side], a.image[at + a.side + 1], fx), fy);
+        a.out[i] = lerp(lerp(a.image[at], a.image[at + 1], fx),
+                        lerp(a.image[at + a.side], a.image[at + a.side + 1], fx), fy);
     }
 }
 
@@ -81,7 +93,7 @@ TASK(bilinear_backward, Dual image, xs, ys, out; FloatSums image_grad; int side)
     uniform Samples s;
     uniform float weights[4][BLOCK];
     Floats sums = own(a.image_grad, worker);
-    EACH_BLOCK(first, count) {
+    EACH_BLOCK (first, count) {
         Floats xs = a.xs.value + first, ys = a.ys.value + first;
         fetch(s, a.image.value, a.side, xs, ys, count);
         foreach (k = 0 ... count) {
@@ -109,17 +121,26 @@ struct Block3 {
     float x[BLOCK], y[BLOCK], z[BLOCK];
 };
 
-static inline Vec3 get(uniform Block3 &b, int k) { return vec3(b.x[k], b.y[k], b.z[k]); }
-static inline void put(uniform Block3 &b, int k, Vec3 v) { b.x[k] = v.x, b.y[k] = v.y, b.z[k] = v.z; }
+static inline Vec3 get(uniform Block3 &b, int k)
+{
+    return vec3(b.x[k], b.y[k], b.z[k]);
+}
+static inline void put(uniform Block3 &b, int k, Vec3 v)
+{
+    b.x[k] = v.x, b.y[k] = v.y, b.z[k] = v.z;
+}
 
 // For each spring, the value at its second end less that at its first.
-static inline void differences(uniform Block3 &b, Floats points, Ints ends, uniform int count, uniform bool gathers)
+static inline void differences(uniform Block3 &b, Floats points, Ints ends, uniform int count,
+                               uniform bool gathers)
 {
     if (gathers)
         foreach (k = 0 ... count) {
             int64 pair = ((Pairs)ends)[k];
             int i = 3 * (int)pair, j = 3 * (int)((unsigned int64)pair >> 32);
-            put(b, k, vec3(points[j] - points[i], points[j + 1] - points[i + 1], points[j + 2] - points[i + 2]));
+            put(b, k,
+                vec3(points[j] - points[i], points[j + 1] - points[i + 1],
+                     points[j + 2] - points[i + 2]));
         }
     else
         for (uniform int k = 0; k < count; k++) {
@@ -139,10 +160,11 @@ static inline void spread(uniform Block3 &b, Floats points, Ints ends, uniform i
     }
 }
 
-TASK(springs, float stiffness, damping; Ints ends; Floats rest, position, velocity; FloatSums force; int gathers)
+TASK(springs, float stiffness, damping; Ints ends; Floats rest, position, velocity; FloatSums force;
+     int gathers)
 {
     uniform Block3 offsets, motions;
-    EACH_BLOCK(first, count) {
+    EACH_BLOCK (first, count) {
         Ints ends = a.ends + 2 * first;
         differences(offsets, a.position, ends, count, a.gathers);
         differences(motions, a.velocity, ends, count, a.gathers);
@@ -150,7 +172,8 @@ TASK(springs, float stiffness, damping; Ints ends; Floats rest, position, veloci
             float length = sqrt(inner(get(offsets, k), get(offsets, k)));
             Vec3 direction = get(offsets, k) * (1 / length);
             float speed = inner(get(motions, k), direction);
-            put(offsets, k, direction * (a.stiffness * (length - a.rest[first + k]) + a.damping * speed));
+            put(offsets, k,
+                direction * (a.stiffness * (length - a.rest[first + k]) + a.damping * speed));
         }
         spread(offsets, own(a.force, worker), ends, count);
     }
@@ -160,7 +183,7 @@ TASK(springs_backward, float stiffness, damping; Ints ends; Dual rest, position,
      FloatSums position_grad, velocity_grad; int gathers)
 {
     uniform Block3 offsets, motions, seeds;
-    EACH_BLOCK(first, count) {
+    EACH_BLOCK (first, count) {
         Ints ends = a.ends + 2 * first;
         differences(offsets, a.position.value, ends, count, a.gathers);
         differences(motions, a.velocity.value, ends, count, a.gathers);
@@ -171,11 +194,14 @@ TASK(springs_backward, float stiffness, damping; Ints ends; Dual rest, position,
             float length = sqrt(inner(get(offsets, k), get(offsets, k)));
             float inverse = 1 / length;
             Vec3 direction = get(offsets, k) * inverse;
-            float tension = a.stiffness * (length - a.rest.value[first + k]) + a.damping * inner(motion, direction);
+            float tension = a.stiffness * (length - a.rest.value[first + k]) +
+                            a.damping * inner(motion, direction);
             float of_tension = inner(g, direction);
             Vec3 of_direction = (g * tension + motion * (a.damping * of_tension)) * inverse;
             a.rest.grad[first + k] += a.stiffness * of_tension;
-            put(offsets, k, of_direction + direction * (a.stiffness * of_tension - inner(of_direction, direction)));
+            put(offsets, k,
+                of_direction +
+                    direction * (a.stiffness * of_tension - inner(of_direction, direction)));
             put(motions, k, direction * (a.damping * of_tension));
         }
         spread(offsets, own(a.position_grad, worker), ends, count);
@@ -197,7 +223,7 @@ TASK(spmv_by_gathers, Ints offsets, columns; Doubles values, x, y)
 {
     for (uniform int row = begin; row < end; row++) {
         double total = 0;
-        foreach (k = a.offsets[row] ... a.offsets[row + 1])
+        foreach (k = a.offsets[row]... a.offsets[row + 1])
             total += a.values[k] * a.x[a.columns[k]];
         a.y[row] = reduce_add(total);
     }

@@ -23,7 +23,7 @@ WORKERS = len(os.sched_getaffinity(0))
 TARGETS = {
     "avx512bw": (["avx512skx-i32x8", "avx512skx-i32x16", "avx2-i32x16"], ["avx512skx-i16x32"]),
     "avx2": (["avx2-i32x8", "avx2-i32x16"], ["avx2-i16x16", "avx2-i8x32"]),
-    "sse4_2": (["sse4-i32x4", "sse4-i32x8"], ["sse4-i16x8", "sse4-i8x16"]),
+    "sse4_2": (["sse4-i32x8"], ["sse4-i16x8", "sse4-i8x16"]),
 }
 
 

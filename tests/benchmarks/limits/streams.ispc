@@ -4,7 +4,7 @@
 
 TASK(copy, Floats source, target)
 {
-    foreach (i = begin ... end)
+    foreach (i = begin... end)
         a.target[i] = a.source[i];
 }
 
@@ -15,13 +15,13 @@ TASK(copy_by_library, Floats source, target)
 
 TASK(saxpy, float scale; Floats x, y)
 {
-    foreach (i = begin ... end)
+    foreach (i = begin... end)
         a.y[i] += a.scale * a.x[i];
 }
 
 TASK(saxpy_backward, float scale; Dual x, y)
 {
-    foreach (i = begin ... end)
+    foreach (i = begin... end)
         a.x.grad[i] += a.scale * a.y.grad[i];
 }
 
@@ -33,7 +33,7 @@ TASK(dot, Floats x, y; FloatSums total)
         even += a.x[i + programIndex] * a.y[i + programIndex];
         odd += a.x[i + programCount + programIndex] * a.y[i + programCount + programIndex];
     }
-    foreach (k = i ... end)
+    foreach (k = i... end)
         even += a.x[k] * a.y[k];
     *own(a.total, worker) += reduce_add(even + odd);
 }
@@ -41,7 +41,7 @@ TASK(dot, Floats x, y; FloatSums total)
 TASK(dot_backward, Dual x, y, total)
 {
     uniform float g = a.total.grad[0];
-    foreach (i = begin ... end) {
+    foreach (i = begin... end) {
         a.x.grad[i] += g * a.y.value[i];
         a.y.grad[i] += g * a.x.value[i];
     }
@@ -70,7 +70,7 @@ TASK(matvec_backward, Dual matrix, x, y; int rows, columns)
     for (uniform int row = 0; row < a.rows; row++) {
         Floats values = a.matrix.value + row * a.columns, grads = a.matrix.grad + row * a.columns;
         uniform float g = a.y.grad[row];
-        foreach (j = begin ... end) {
+        foreach (j = begin... end) {
             grads[j] += g * a.x.value[j];
             a.x.grad[j] += g * values[j];
         }
@@ -79,7 +79,7 @@ TASK(matvec_backward, Dual matrix, x, y; int rows, columns)
 
 TASK(particles, float dt; Floats x, y, vx, vy)
 {
-    foreach (i = begin ... end) {
+    foreach (i = begin... end) {
         float u = a.vx[i], v = a.vy[i] - 9.81f * a.dt;
         float drag = 1 / (1 + 0.01f * a.dt * sqrt(u * u + v * v));
         u *= drag, v *= drag;
@@ -94,7 +94,7 @@ TASK(particles, float dt; Floats x, y, vx, vy)
 // The values are those from before the step.
 TASK(particles_backward, float dt; Dual x, y, vx, vy)
 {
-    foreach (i = begin ... end) {
+    foreach (i = begin... end) {
         float u = a.vx.value[i], v = a.vy.value[i] - 9.81f * a.dt;
         float speed = sqrt(u * u + v * v);
         float drag = 1 / (1 + 0.01f * a.dt * speed);
@@ -114,29 +114,45 @@ struct Particle {
     float mass, age;
 };
 
+static inline void exchange(float &a, float &b, uniform int bit)
+{
+    bool upper = (programIndex & bit) != 0;
+    float first = shuffle(a, b, select(upper, programCount + programIndex - bit, programIndex));
+    b = shuffle(a, b, select(upper, programCount + programIndex, programIndex + bit));
+    a = first;
+}
+
+// Transposes blocks of 8 x 8 floats, so it is its own inverse. The lanes' order does not matter.
+static inline Particle transposed(Particle p)
+{
+    exchange(p.position.x, p.position.y, 1);
+    exchange(p.position.z, p.velocity.x, 1);
+    exchange(p.velocity.y, p.velocity.z, 1);
+    exchange(p.mass, p.age, 1);
+    exchange(p.position.x, p.position.z, 2);
+    exchange(p.position.y, p.velocity.x, 2);
+    exchange(p.velocity.y, p.mass, 2);
+    exchange(p.velocity.z, p.age, 2);
+    exchange(p.position.x, p.velocity.y, 4);
+    exchange(p.position.y, p.velocity.z, 4);
+    exchange(p.position.z, p.mass, 4);
+    exchange(p.velocity.x, p.age, 4);
+    return p;
+}
+
 static inline Particle load_particles(Floats array, uniform int first)
 {
-    float low[4], high[4];
-    aos_to_soa4(array + 8 * first, &low[0], &low[1], &low[2], &low[3]);
-    aos_to_soa4(array + 8 * first + 4 * programCount, &high[0], &high[1], &high[2], &high[3]);
-#define FIELD(k) shuffle(low[k % 4], high[k % 4], 2 * programIndex + k / 4)
-    Particle p = {{FIELD(0), FIELD(1), FIELD(2)}, {FIELD(3), FIELD(4), FIELD(5)}, FIELD(6), FIELD(7)};
-    return p;
+    return transposed(*((varying Particle * uniform)(array + 8 * first)));
 }
 
 static inline void store_particles(Floats array, uniform int first, Particle p)
 {
-    for (uniform int half = 0; half < 2; half++) {
-        int from = (programIndex >> 1) + (programIndex & 1) * programCount + half * (programCount / 2);
-        soa_to_aos4(shuffle(p.position.x, p.velocity.y, from), shuffle(p.position.y, p.velocity.z, from),
-                    shuffle(p.position.z, p.mass, from), shuffle(p.velocity.x, p.age, from),
-                    array + 8 * first + 4 * half * programCount);
-    }
+    *((varying Particle * uniform)(array + 8 * first)) = transposed(p);
 }
 
 TASK(structs, float dt; Floats particles)
 {
-    EACH_VECTOR(i) {
+    EACH_VECTOR (i) {
         Particle p = load_particles(a.particles, i);
         float drag = 0.01f * sqrt(inner(p.velocity, p.velocity)) / p.mass;
         p.velocity = p.velocity + (vec3(0, -9.81f, 0) - p.velocity * drag) * a.dt;
@@ -151,7 +167,7 @@ TASK(structs, float dt; Floats particles)
 // The values are those from before the step.
 TASK(structs_backward, float dt; Dual particles)
 {
-    EACH_VECTOR(i) {
+    EACH_VECTOR (i) {
         Particle p = load_particles(a.particles.value, i), g = load_particles(a.particles.grad, i);
         float squared = inner(p.velocity, p.velocity), over_mass = 1 / p.mass;
         float drag = 0.01f * sqrt(squared) * over_mass;

@@ -74,10 +74,11 @@ static inline Vec3 clamped(Vec3 v, uniform float limit)
 
 TASK(svd, float limit; Floats deformation, elastic)
 {
-    EACH_VECTOR(i) {
+    EACH_VECTOR (i) {
         Mat33 ut, vt;
         Vec3 kept = clamped(decompose(load33(a.deformation, i), ut, vt), a.limit);
-        store33(a.elastic, i, times(transpose(ut), mat33(vt.x * kept.x, vt.y * kept.y, vt.z * kept.z)));
+        store33(a.elastic, i,
+                times(transpose(ut), mat33(vt.x * kept.x, vt.y * kept.y, vt.z * kept.z)));
     }
 }
 
@@ -92,7 +93,7 @@ static inline void scale_pair(float &upper, float &lower, float s, float t, floa
 
 TASK(svd_backward, float limit; Dual deformation, elastic)
 {
-    EACH_VECTOR(i) {
+    EACH_VECTOR (i) {
         Mat33 ut, vt;
         Vec3 sigma = decompose(load33(a.deformation.value, i), ut, vt);
         Vec3 kept = clamped(sigma, a.limit);
