@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 C_FILES = $(shell find csrc pyext tests -name '*.[ch]' -o -name '*.cc')
 
-.PHONY: build test demo gallery bench gpu-kit test-gpu bench-gpu stubs types docs lint format clean
+.PHONY: build test demo gallery bench bench-docs gpu-kit test-gpu bench-gpu stubs types docs lint format clean
 
 build: $(VENV)/has-build
 	@tools/provision.sh build
@@ -24,6 +24,9 @@ gallery: build $(VENV)/has-examples
 bench: build $(VENV)/has-bench
 	@$(BIN)/python -m compileall -q python
 	$(BIN)/python tests/benchmarks/run.py $(ARGS)
+
+bench-docs: $(VENV)/has-bench
+	$(BIN)/python tests/benchmarks/publish.py
 
 .PHONY: wheel test-packaging
 
