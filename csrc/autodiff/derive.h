@@ -50,6 +50,8 @@ typedef struct KpDerivation {
     bool varies[KP_MAX_PARAMETERS]; /* the array has a shadow of its own */
     /* 1 + an earlier parameter with which it may share memory, where either is written; or 0. */
     uint8_t overlaps[KP_MAX_PARAMETERS];
+    /* Some such parameter is not the same array, with the same elements and the same gradient. */
+    bool overlaps_in_part[KP_MAX_PARAMETERS];
     KpRemarks *remarks; /* may be NULL */
 } KpDerivation;
 

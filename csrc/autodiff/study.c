@@ -73,20 +73,27 @@ static void number_region(KpStudy *s, const KpRegion *region, KpRef parent, KpRe
     }
 }
 
+/* Whether some tid() has no axis that it indexes in every access. */
+static bool strays(const KpStudy *s, const KpFamily *family)
+{
+    unsigned all = (1U << KP_MAX_RANK) - 1;
+    for (unsigned id = 0; id < s->d->program->rank; id++)
+        if ((family->stray_axes >> KP_MAX_RANK * id & all) == all)
+            return true;
+    return false;
+}
+
 /* Whether this access and the family's earlier ones all have each tid() on one same axis. */
 static bool keeps_to_own_elements(const KpStudy *s, KpFamily *family, const KpInst *access)
 {
-    unsigned rank = s->d->program->rank, found = 0, all = (1U << KP_MAX_RANK) - 1;
+    unsigned rank = s->d->program->rank, found = 0;
     for (unsigned axis = 0; axis < kp_rank_of(inst_of(s, access->args[0])->type); axis++) {
         const KpInst *index = inst_of(s, access->args[1 + axis]);
         if (index->op == KP_TID)
             found |= 1U << (KP_MAX_RANK * index->immediate + axis);
     }
     family->stray_axes |= (uint16_t)~found;
-    for (unsigned id = 0; id < rank; id++)
-        if ((family->stray_axes >> KP_MAX_RANK * id & all) == all)
-            return false;
-    return (!rank || s->d->derivation->launch_rank <= rank) &&
+    return !strays(s, family) && (!rank || s->d->derivation->launch_rank <= rank) &&
            inst_of(s, access->args[0])->op == KP_PARAM && !s->parent[access->args[0]];
 }
 
@@ -145,17 +152,21 @@ static void note_access(KpStudy *s, KpRef ref, const KpInst *inst)
     memory->last_write = s->end[span] - 1;
 }
 
-/* An argument names an earlier one that it overlaps, so uses go down the list and then back up. */
+/* An argument names an earlier one that it overlaps, so uses go down the list and then back up.
+ * An array that is passed twice is still each thread's own if both parameters index it alike. */
 static void share_uses(KpStudy *s, uint32_t parameter_count)
 {
     const KpRef *params = s->function->body.params.items;
+    for (uint32_t k = 0; k < parameter_count; k++)
+        kp_family(s, params[k])->is_anyones |= s->d->derivation->overlaps_in_part[k];
     for (uint32_t step = 0; step < 2 * parameter_count; step++) {
         uint32_t k = step < parameter_count ? parameter_count - 1 - step : step - parameter_count;
         if (!s->d->derivation->overlaps[k])
             continue;
         KpFamily *one = kp_family(s, params[k]);
         KpFamily *other = kp_family(s, params[s->d->derivation->overlaps[k] - 1]);
-        one->is_anyones = other->is_anyones = true;
+        one->stray_axes = other->stray_axes |= one->stray_axes;
+        one->is_anyones = other->is_anyones |= one->is_anyones || strays(s, one);
         one->uses = other->uses |= one->uses;
     }
 }

@@ -161,6 +161,13 @@ static bool keeps_buckets(const KpCall *call, const bool *is_written)
     return true;
 }
 
+static bool is_same_array(const KpArray *a, const KpArray *b)
+{
+    const KpArray *of_a = kp_gradient_of(a), *of_b = kp_gradient_of(b);
+    return kp_views_equal(&a->view, &b->view) &&
+           (of_a && of_b ? kp_views_equal(&of_a->view, &of_b->view) : of_a == of_b);
+}
+
 void kp_begin_derivation(const KpCall *call, const bool *is_written, KpDerivativeKind kind,
                          KpDerivation *derivation)
 {
@@ -177,6 +184,7 @@ void kp_begin_derivation(const KpCall *call, const bool *is_written, KpDerivativ
             const KpArray *array = other == leaf ? NULL : kp_call_array(call, other);
             if (!array || !kp_views_share_memory(&kp_call_array(call, leaf)->view, &array->view))
                 continue;
+            derivation->overlaps_in_part[leaf] |= !is_same_array(kp_call_array(call, leaf), array);
             uint32_t a = first_of_group(derivation, leaf), b = first_of_group(derivation, other);
             if (a != b)
                 derivation->overlaps[Py_MAX(a, b)] = (uint8_t)(1 + Py_MIN(a, b));

@@ -7,7 +7,7 @@ import pytest
 
 import kernpkg as kp
 
-from .support import check_kernel, define, gradients, uniform, variable
+from .support import check_gradient, check_kernel, define, gradients, uniform, variable
 from .tape_support import LARGE, Floats, Holder, check, holding, seed_ones, square, varying
 
 Doubles = kp.array[kp.float64]
@@ -54,7 +54,7 @@ def case(x: kp.array[float], y: kp.array[float], also_y: kp.array[float], n: kp.
     i = kp.tid()
 """
 RACES = {
-    "which thread won": "kp.atomic_min(y, i, x[i])\nalso_y[i] += 1.0",
+    "which thread won": "kp.atomic_min(y, i, x[i])\nalso_y[3 - i] += 1.0",
     "order of the threads": "also_y[3 - i] += x[i]\nx[i] = kp.atomic_add(y, i, 1.0)",
     r"later launch[\s\S]*= y\[0\]": (
         "while kp.atomic_cas(n, 0, 0, 1) != 0:\n    pass\n"
@@ -75,6 +75,54 @@ def test_a_gradient_that_depends_on_the_order_of_threads_is_refused(reason):
         kp.launch(kernel, 4, [x, y, y, kp.zeros(1, dtype=int)])
     with pytest.raises(kp.CompileError, match=reason):
         seed_ones(tape, y)
+
+
+OWN_ATOMICS = {
+    "winner": "kp.atomic_min(y, i, x[i])\nalso_y[i] *= x[i]",
+    "result": "also_y[i] *= x[i]\nx[i] = kp.atomic_add(y, i, x[i] * x[i]) * also_y[i]",
+    "exchange": "x[i] = x[i] * kp.atomic_exch(also_y, i, x[i] * y[i])",
+}
+
+
+def with_own_atomic(case):
+    source = HEADER.replace("[float]", "[kp.float64]") + textwrap.indent(OWN_ATOMICS[case], "    ")
+    return define(source)["case"]
+
+
+@pytest.mark.parametrize("case", OWN_ATOMICS)
+@pytest.mark.cpu_only
+def test_a_threads_element_is_its_own_in_an_array_passed_twice(case):
+    kernel = with_own_atomic(case)
+
+    def run(x, y):
+        kp.launch(kernel, 19, [x, y, y[:], None])
+
+    check_gradient(run, uniform(19, seed=1), uniform(19, seed=2))
+
+
+@pytest.mark.front_end
+@pytest.mark.parametrize("case", OWN_ATOMICS)
+@pytest.mark.parametrize("part", [slice(1, 5), slice(3, None, -1), slice(0, 8, 2)], ids=str)
+def test_it_is_not_in_views_that_only_overlap(case, part):
+    kernel, x, y = with_own_atomic(case), uniform(4), uniform(8)
+    kp.config.enforce_variable_access_ordered = "no_check"
+    with kp.Tape() as tape:
+        kp.launch(kernel, 4, [x, y[:4], y[part], None])
+    with pytest.raises(kp.CompileError, match="order of the threads|which thread won"):
+        seed_ones(tape, y)
+
+
+@pytest.mark.front_end
+def test_nor_if_the_two_parameters_index_it_along_different_axes():
+    @kp.kernel
+    def mirrored(x: kp.array2d[float], sums: kp.array2d[float], also: kp.array2d[float]):
+        i, j = kp.tid()
+        also[j, i] += x[i, j]
+        x[i, j] = kp.atomic_add(sums, i, j, 1.0)
+
+    x, sums = varying(np.ones((2, 2))), varying(np.ones((2, 2)))
+    with pytest.raises(kp.CompileError, match="order of the threads"):
+        gradients(mirrored, (2, 2), [x, sums], sums)
 
 
 @pytest.mark.front_end
