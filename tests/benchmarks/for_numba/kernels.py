@@ -39,7 +39,7 @@ def particles(dt, x, y, vx, vy):
         vy[i] = v
 
 
-@parallel
+@numba.njit(parallel=True, **OPTIONS)  # Numba cannot cache the `with`
 def mandelbrot(limit, spacing, counts):
     # Rows differ in cost, so they are handed out a few at a time.
     with numba.parallel_chunksize(8):
