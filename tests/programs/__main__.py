@@ -11,7 +11,7 @@ import tempfile
 from standin import build as standin_build
 from standin.machine import Machine
 
-from .configurations import CONFIGURATIONS, turn_of
+from .configurations import CONFIGURATIONS, applies, turn_of
 from .generator import Program
 
 CHECKS_PER_PROCESS = 500
@@ -59,6 +59,7 @@ def main():
     if prefixes and not chosen:
         parser.error(f"no configuration starts with {' or '.join(prefixes)}")
     checks = [(seed, name) for seed in seeds for name in chosen or [turn_of(seed)]]
+    checks = [(seed, name) for seed, name in checks if applies(name, seed)]
 
     standin_build.build()
     counts, failures = collections.Counter(), 0

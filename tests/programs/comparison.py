@@ -9,6 +9,7 @@ from language.support import define
 
 from .configurations import CONFIGURATIONS, REFERENCES
 from .launches import launches
+from .plain_python import serial_in_python
 
 # A race that can be proved is the generator's mistake, or a false alarm.
 OPTIONS = {"fuse_fp": False, "cache_kernels": False, "enforce_variable_access_ordered": True}
@@ -50,7 +51,13 @@ class Comparison:
             return [self.run(name, launch) for launch in launches]
 
     def check(self, name):
-        """Raises Mismatch if the configuration differs from its reference. Returns the outcomes."""
+        """Raises Mismatch if the configuration differs from its reference."""
+        if name == "python":
+            self.check_evaluator()
+        else:
+            self.check_compiled(name)
+
+    def check_compiled(self, name):
         reference = CONFIGURATIONS[name].reference
         if reference not in self.expected:
             self.expected[reference] = self.outcomes(reference, self.launches)
@@ -61,7 +68,16 @@ class Comparison:
         for (launch, expected), actual in zip(cases, outcomes, strict=True):
             if problem := difference(launch, actual, expected):
                 raise Mismatch(f"{name} against {reference}: {problem}\nwith {launch}")
-        return outcomes
+
+    def check_evaluator(self):
+        """Compares it with Python, on the launches that are small and do not fail."""
+        run = serial_in_python(self.program)
+        chosen = [each for each in self.launches if not each.flaw and not each.is_large]
+        for launch, actual in zip(chosen, self.outcomes("evaluator", chosen), strict=True):
+            run(launch, memory := launch.memory.copy())
+            launch.settle(memory, has_failed=False)
+            if problem := difference(launch, actual, Outcome(memory, None)):
+                raise Mismatch(f"evaluator against Python: {problem}\nwith {launch}")
 
 
 def difference(launch, actual, expected):

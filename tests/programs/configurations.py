@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 from language.conftest import instruction_sets
 
+from .signature import Signature
+
 
 @dataclass(frozen=True)
 class Configuration:
@@ -39,11 +41,16 @@ CONFIGURATIONS = {
     "fused": Configuration({"fuse_fp": True}, 1, reference="fused-width-1"),
     "cuda-nvrtc": Configuration({"cuda_output": "cubin"}, 0.1, "cuda:0"),
     "cuda-llvm": Configuration({"llvm_cuda": True}, 0.1, "cuda:0"),
+    "python": Configuration({}, 0),  # compiles nothing, but checks the evaluator itself
 }
 REFERENCES = {
     "evaluator": Configuration({}, 0),
     "fused-width-1": Configuration({"fuse_fp": True, "cpu_simd_width": 1}, 0),
 }
+
+
+def applies(name, seed):
+    return name != "python" or not Signature(random.Random(seed)).compounds
 
 
 def turn_of(seed):

@@ -127,10 +127,25 @@ class Expressions:
         if not places or self.chance(0.1):
             return self.literal(type) if type.is_scalar else self.construction(type, 0)
         spell, held, _ = self.rng.choices(places, [weight for *_, weight in places])[0]
-        text = spell()
+        return self.converted(spell(), held, type, depth)
+
+    def converted(self, text, held, type, depth):
+        """A `type` that depends on `text`, which is a `held`."""
         while held != type and not held.is_scalar:
             text, held = self.part(text, held, depth, type)
-        return text if held == type else f"{type.name}({text})"
+        if held == type:
+            return text
+        if type.is_scalar:
+            return f"{type.name}({text})"
+        parts = type.members or [type.scalar] * math.prod(type.shape)
+        texts = [
+            self.converted(text, held, parts[0], depth),
+            *(self.leaf(p, -1) for p in parts[1:]),
+        ]
+        return f"{type.name}({', '.join(texts)})"
+
+    def load(self, array, type):
+        return self.converted(self.element(array, 0), array.element, type, 0)
 
     def literal(self, type):
         if type == BOOL:
@@ -187,12 +202,7 @@ class Expressions:
         indices = [axis.variable or "0" for axis in array.axes]
         number = self.pick([k for k, axis in enumerate(array.axes) if axis.variable])
         index = indices[number] = f"{indices[number]} + {self.pick(['1', '2', '-1', 'u'])}"
-        text, held = f"{array.name}[{', '.join(indices)}]", array.element
-        while held != type and not held.is_scalar:
-            text, held = self.part(text, held, -1, type)
-        if held != type and not type.is_scalar:
-            return self.leaf(type, depth)
-        text = text if held == type else f"{type.name}({text})"
+        text = self.converted(f"{array.name}[{', '.join(indices)}]", array.element, type, -1)
         test, other = f"0 <= {index} < {array.axes[number].extent}", self.expression(type, depth)
         return self.pick([f"({text} if {test} else {other})", f"kp.where({test}, {text}, {other})"])
 
@@ -221,7 +231,7 @@ class Expressions:
         a = self.expression(type, depth)
         kind = self.choose({"field": 14, "one": 3, "extreme": 2, "rare": 1})
         if kind == "one":
-            names = ["-", "abs", "kp.sqrt", "kp.sign", "kp.step", self.pick(ROUNDINGS)]
+            names = ["-", "abs", "kp.sqrt", "kp.sign", "kp.step", f"kp.{self.pick(ROUNDINGS)}"]
             return f"{self.pick(names)}({a})"
         b = self.literal(type) if self.chance(0.2) else self.expression(type, depth)
         if kind == "field":

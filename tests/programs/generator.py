@@ -12,11 +12,11 @@ import numpy as np
 
 from .elements import BOOL, INT
 from .expressions import Expressions
-from .signature import Signature
+from .signature import TABLE, Signature
 
 # For each style: how many statements the body has, how deep they nest, and the weight of control.
 SHAPES = {
-    "stencil": ((0, 2), 1, 0.4),
+    "stencil": ((0, 1), 1, 0.4),
     "scatter": ((1, 3), 1, 0.4),
     "reduction": ((0, 1), 1, 0.5),
     "divergent": ((1, 2), 2, 3.0),
@@ -24,6 +24,7 @@ SHAPES = {
     "mixed": ((1, 3), 2, 0.8),
 }
 OPERATORS = {"add": ["+=", "+=", "-="], "and": ["&="], "or": ["|="], "xor": ["^="]}
+BALLAST = "for c in range(16):\n    q += q // 3 - q // 5 + q // 7 - q // 9\n"
 
 
 def indented(text):
@@ -34,6 +35,7 @@ class Statements(Expressions):
     def __init__(self, signature):
         super().__init__(signature)
         self.result = None  # the type that the function returns
+        self.large = []  # the functions that stay calls if they are called twice
         self.names = 0
         self.has_long_loop = False
 
@@ -47,6 +49,9 @@ class Statements(Expressions):
     def function(self, name, type, context, parameters):
         self.variables, self.result = {"p": type, "q": INT}, type
         body = self.block(1) + f"return {self.expression(type, 1)}\n"
+        if self.signature.size >= 5 and self.chance(0.5):
+            body = BALLAST + body
+            self.large.append((name, type, context))
         self.functions.append((name, type, context))
         self.variables, self.result = {}, None
         return f"@kp.func\ndef {name}(p: {type.name}, q: int, {parameters}):\n{indented(body)}"
@@ -58,22 +63,29 @@ class Statements(Expressions):
         names = {each.element: self.fresh("v") for each in outputs}
         if self.chance(0.7 if style in ("divergent", "mixed") else 0.15):
             names.setdefault(INT, self.fresh("v"))
+        # Every array that is only read gets read, and what it gives reaches an output.
+        unread = [each for each in self.signature.arrays if not each.is_written]
+        tables = [each for each in unread if style == "reduction" and TABLE in each.axes]
+        unread = [each for each in unread if each not in tables]
         for type, name in names.items():
-            text += f"{name} = {self.expression(type, 2 if style == 'stencil' else 0)}\n"
+            text += f"{name} = {self.load(unread.pop(0), type) if unread else self.leaf(type, 0)}\n"
             self.variables[name] = type
+        if style == "stencil":
+            unread += [self.signature.arrays[0]] * min(self.signature.size, self.rng.randint(1, 4))
+        text += "".join(map(self.accumulation, unread))
         if self.chance(0.04 * min(self.signature.size, 5)):
             name, type, size = self.fresh("local"), self.pick(list(names)), self.pick("2358")
             text += f"{name} = kp.zeros({size}, {type.name})\n"
             self.locals[name] = type, size
             text += self.assignment({name: 1})
         if style == "reduction":
-            self.accesses_left = max(self.accesses_left, 1)
-            text += self.long_loop(2 if self.chance(0.3) else 1)
+            text += self.long_loop(2 if self.chance(0.3) else 1, tables)
         counts, depth, _ = SHAPES[style]
         count = self.rng.randint(*counts) + self.signature.size // 9
         if self.signature.is_tiny:
             count, depth = counts[0], min(depth, self.signature.size)
         text += "".join(self.statement(depth) for _ in range(count))
+        text += "".join(self.call(*function) for function in self.large * 2)
         for array in outputs:
             value = names[array.element]
             if array.element.is_number and array.element != INT and INT in names:
@@ -106,10 +118,7 @@ class Statements(Expressions):
                 (a, of_a), (b, of_b) = self.rng.sample(list(self.variables.items()), 2)
                 return f"{a}, {b} = {self.expression(of_a, 1)}, {self.leaf(of_b, 0)}\n"
             case "call":
-                name, type, context = self.pick(self.functions)
-                names = [each for each, held in self.variables.items() if held == type]
-                call = f"{name}({self.leaf(type, 0)}, {self.leaf(INT, 0)}, {context})\n"
-                return f"{self.pick(names)} = {call}" if names else call
+                return self.call(*self.pick(self.functions))
             case "store":
                 return self.store(self.pick(self.written("own")))
             case "atomic":
@@ -123,6 +132,12 @@ class Statements(Expressions):
                 return self.for_loop(depth)
         return self.while_loop(depth)
 
+    def call(self, name, type, context):
+        names = [each for each, held in self.variables.items() if held == type]
+        first = self.pick(names) if names else self.leaf(type, 0)
+        call = f"{first} = " * bool(names) + f"{name}({first}, {self.leaf(INT, 0)}, {context})\n"
+        return call if self.chance(0.6) else f"if {self.condition(0)}:\n{indented(call)}"
+
     def update(self, place, type):
         """Assigns to `place`, or to a part of it."""
         while not type.is_scalar and self.chance(0.35):
@@ -130,6 +145,17 @@ class Statements(Expressions):
         operators = ["=", "+=", "+=", "-="] if type != BOOL and not type.members else ["="]
         operators += ["*="] * type.is_number + ["^="] * (type.kind == "integer")
         return f"{place} {self.pick(operators)} {self.expression(type, self.pick([1, 1, 2]))}\n"
+
+    def accumulation(self, array):
+        place, type = self.pick(list(self.variables.items()))
+        while type.members:
+            place, type = self.part(place, type, -1)
+        value = self.load(array, type)
+        if type == BOOL:
+            return f"{place} = {place} != {value}\n"
+        if self.chance(0.5):
+            value = f"{value} * {self.expression(type.scalar or type, 1)}"
+        return f"{place} {self.pick(['+=', '+=', '-='])} {value}\n"
 
     def assignment(self, names):
         name = self.choose(names)
@@ -177,21 +203,22 @@ class Statements(Expressions):
     def otherwise(self, probability):
         return f"else:\n{indented(self.statement(0))}" if self.chance(probability) else ""
 
-    def loop_body(self, counter, bound, depth):
+    def loop_body(self, counter, bound, depth, tables=()):
         """It always changes a variable, so that the loop is not dead."""
         self.counters[counter] = bound
-        parts = [self.assignment(dict.fromkeys(self.variables, 1))]
+        parts = list(map(self.accumulation, tables))
+        parts = parts or [self.assignment(dict.fromkeys(self.variables, 1))]
         if self.chance(0.4 if bound == "m" else 0.75):
             parts.insert(self.pick([0, 1]), self.statement(depth - 1))
         del self.counters[counter]
         return indented("".join(parts))
 
-    def long_loop(self, depth):
+    def long_loop(self, depth, tables=()):
         """Through a table, with the same trips in every thread."""
         self.has_long_loop = True
         counter = self.fresh("c")
         bounds = self.pick(["m"] * 5 + ["1, m", "0, m, 2", "m - 1, -1, -1", "w, m"])
-        return f"for {counter} in range({bounds}):\n{self.loop_body(counter, 'm', depth)}"
+        return f"for {counter} in range({bounds}):\n{self.loop_body(counter, 'm', depth, tables)}"
 
     def for_loop(self, depth):
         if not (self.counters or self.result) and self.chance(0.12):
@@ -208,7 +235,7 @@ class Statements(Expressions):
 
     def while_loop(self, depth):
         fuel = self.fresh("fuel")
-        text = f"{fuel} = {self.pick(['5', f'{self.leaf(INT, 0)} & 7'])}\n"
+        text = f"{fuel} = {self.pick(['int(5)', f'{self.leaf(INT, 0)} & 7'])}\n"
         if self.chance(0.3):
             text += f"while True:\n    if {fuel} == 0: break\n"
         else:

@@ -40,6 +40,7 @@ class Launch:
 
     def __init__(self, rng, program, is_short, is_strided, shares, trips, flaw):
         self.rng, self.signature, self.flaw = rng, program.signature, flaw
+        self.is_large = trips == MANY_TRIPS
         self.choose_sizes(program, is_short, trips)
         self.integers |= {"u": rng.randint(-3, 6), "w": rng.choice([1, 2, 3, 4, 5, 8, 16, 19])}
         self.integers["d"] = 0 if flaw == "zero" else rng.randint(1, 2)

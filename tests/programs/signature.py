@@ -41,8 +41,8 @@ class Signature:
     def __init__(self, rng):
         self.rng, self.style = rng, choose(rng, STYLES)
         # Compiling takes most of the time, so most programs are tiny: one input, one output, and
-        # about one statement. The size is roughly how many more accesses there may be.
-        self.size = choose(rng, {1: 40, 2: 28, 3: 18, 5: 10, 9: 3, 40: 1})
+        # about one statement. The size is roughly how many accesses it may make beside its outputs.
+        self.size = choose(rng, {1: 36, 2: 34, 3: 18, 5: 8, 9: 3, 40: 1})
         self.is_tiny = self.size <= 2
         rank = choose(rng, {1: 9, 2: 2 if self.style == "reduction" else 8, 3: 2, 4: 1})
         self.grid = [Axis(name, f"n{name}") for name in "ijkl"[:rank]]
