@@ -14,6 +14,29 @@ test: build $(VENV)/has-test
 	@tools/provision.sh test
 	LLC="$$(cat build/llvm-tools)/llc" $(BIN)/python -m pytest -n auto $(ARGS)
 
+.PHONY: sanitize sanitize-short fuzz test-newest-llvm test-tools
+
+# Each of these builds a copy of the package apart from the ordinary one.
+SUITE = $(BIN)/python -m tools.suite
+FUZZ_SECONDS ?= 60
+
+test-tools: $(VENV)/has-build $(VENV)/has-test
+	@tools/provision.sh build
+	@tools/provision.sh test
+	@tools/provision.sh sanitize
+
+sanitize: test-tools
+	$(SUITE) --sanitized -n auto $(ARGS)
+
+sanitize-short: test-tools
+	$(SUITE) --sanitized -n auto --short $(ARGS)
+
+fuzz: test-tools
+	$(SUITE) --sanitized --capture=no --fuzz-seconds=$(FUZZ_SECONDS) tests/fuzz $(ARGS)
+
+test-newest-llvm: test-tools
+	$(SUITE) --newest-llvm -n auto $(ARGS)
+
 demo: build $(VENV)/has-examples
 	$(BIN)/python -m kernpkg.examples.wave $(ARGS)
 

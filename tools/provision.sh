@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs the programs that a step of the Makefile lacks: Debian's packages, and pyright in build/.
-# Usage: provision.sh venv|build|test|pyright|lint
+# Usage: provision.sh venv|build|test|sanitize|pyright|lint
 set -eu
 
 has_command() {
@@ -79,6 +79,12 @@ test)
     has_command gdb || missing="$missing gdb"
     # `perf` may be only a wrapper that asks for the real one.
     perf --version >/dev/null 2>&1 || missing="$missing $(perf_package)"
+    ;;
+sanitize)
+    has_command clang || missing="clang"
+    [ -f "$(clang "-print-file-name=libclang_rt.asan-$(uname -m).so" 2>/dev/null)" ] ||
+        missing="$missing libclang-rt-dev"
+    has_command llvm-symbolizer || missing="$missing llvm"
     ;;
 pyright)
     has_command node || missing="nodejs"
