@@ -66,6 +66,11 @@ def test_the_type_parses_text(name, text, value):
     assert repr(getattr(kp.config, name)) == repr(value)
 
 
+def test_more_digits_than_python_reads_are_a_bad_value():
+    with pytest.raises(kp.InvalidValueError, match="`max_unroll` takes an integer"):
+        kp.init("max_unroll=" + "9" * 5000)
+
+
 def test_values_are_stored_as_plain_types():
     kp.init(max_unroll=np.int64(2), verify_fp=np.True_, quiet=1, kernel_cache_dir=Path("a/b"))
     stored = kp.config.max_unroll, kp.config.verify_fp, kp.config.quiet, kp.config.kernel_cache_dir
@@ -91,6 +96,8 @@ def test_values_are_stored_as_plain_types():
         ("default_fp", float, "takes float32 or float64"),
         ("default_ip", "int16", "takes int32 or int64"),
         ("write_code", "a\0b", "True, False or a path"),
+        ("write_code", "\ud800", "True, False or a path"),
+        ("cpu_compiler_flags", "\udc80", "surrogates"),
         ("cpu_compiler_flags", "-funroll-everything", "-funroll-everything"),
         ("enforce_array_accesses_within_bounds", "warn", 'True, False or "no_check"'),
     ],

@@ -204,11 +204,15 @@ def _integers(attribute: Any, key: str, what: str) -> list[int]:
     return numbers
 
 
+def _is_among(given: Any, *numbers: int) -> bool:
+    return not getattr(given, "shape", ()) and given in numbers
+
+
 def _element_type(description: Any, what: str) -> tuple[Any, int]:
     """The dtype, and the depth of its arrays."""
     match description:
-        case [usable, str(base), int(count), 0 | 1 as depth, str(role)] if (
-            base in BASES and count > 0
+        case [usable, str(base), int(count), depth, str(role)] if (
+            base in BASES and count > 0 and _is_among(depth, 0, 1) and not getattr(usable, "shape", ())
         ):
             scalar, side = BASES[base], math.isqrt(count)
         case _:
@@ -233,7 +237,7 @@ def _from_interface(data: Any, attrib: Any) -> Any:
     if not isinstance(attrib, str):
         raise InvalidValueError(f"`attrib` must be the name of an attribute, not {attrib!r}")
     interface, what = getattr(data, "__fabric_arrays_interface__", data), f"attribute {attrib!r}"
-    if (version := _entry(interface, "version", "the Fabric interface")) != 1:
+    if not _is_among(version := _entry(interface, "version", "the Fabric interface"), 1):
         raise InvalidValueError(
             f"the Fabric interface has version {version!r}, and only 1 is known"
         )

@@ -91,7 +91,7 @@ class Option:
         if self.check and value is not None:
             try:
                 self.check(value)
-            except Error as error:
+            except (Error, ValueError) as error:
                 raise InvalidValueError(f"option `{name}` cannot be {value!r}: {error}") from None
         return type(self.default)(value) if isinstance(self.default, Enum) else value
 

@@ -2,6 +2,7 @@
 
 import operator
 import os
+import re
 from collections.abc import Collection, Mapping
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin
@@ -22,6 +23,13 @@ def suggestion(typed: str, candidates: Collection[str], cutoff: float = 0.6) -> 
 
     nearest = difflib.get_close_matches(typed.lower(), candidates, n=1, cutoff=cutoff)
     return f"; did you mean `{nearest[0]}`?" if nearest else ""
+
+
+def _suits_c(text: str) -> bool:
+    try:
+        return b"\0" not in os.fsencode(text)
+    except UnicodeEncodeError:
+        return False
 
 
 class Text(str):
@@ -56,7 +64,7 @@ class Domain:
             return TRUTH[word]
         if NoneType in self.types and word == "none":
             return None
-        if int in self.types and word.removeprefix("-").isdecimal():
+        if int in self.types and re.fullmatch(r"-?\d{1,100}", word):  # int() has a limit
             return int(word)
         if self.items:
             return [Text(item) for item in text.split()]
@@ -87,9 +95,7 @@ class Domain:
             if value.lower() in self.names:
                 return self.names[value.lower()]
             is_blank_path = not value and os.PathLike in self.types
-            if value in self.words or (
-                str in self.types and "\0" not in value and not is_blank_path
-            ):
+            if value in self.words or (str in self.types and _suits_c(value) and not is_blank_path):
                 return value
         elif hasattr(type(value), "__index__") and not isinstance(value, np.ndarray):
             number = operator.index(value)

@@ -287,6 +287,9 @@ def test_the_interface(description, dtype):
     ("change", "message"),
     [
         ({"version": 2}, "version 2"),
+        ({"version": np.ones(2)}, "only 1 is known"),
+        ({"type": (np.ones(2), "f4", 1, 0, "")}, "usable"),
+        ({"type": (True, "f4", 1, np.zeros(2), "")}, "depth"),
         ({"attribs": {"q": {}}}, r"no 'p'; it has \['q'\]"),
         ({"attribs": []}, "must be a dict"),
         ({"device": "tpu"}, "tpu"),
