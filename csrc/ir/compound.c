@@ -1,7 +1,8 @@
 #include "ir/compound.h"
 
+#include "base/heap_text.h"
+
 #include <pthread.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -72,52 +73,46 @@ static bool is_same(const KpCompound *known, const KpCompound *wanted)
     return same;
 }
 
-static void name_tensor(FILE *text, const KpCompound *tensor)
+static void name_tensor(KpHeapText *text, const KpCompound *tensor)
 {
     static const char *const kinds[] = {"", "vec", "mat", "quat", "transform", "struct"};
     static const char *const suffixes[KP_FIRST_COMPOUND] = {
         [KP_I8] = "b",  [KP_I16] = "s",  [KP_I32] = "i",  [KP_I64] = "l",
         [KP_U8] = "ub", [KP_U16] = "us", [KP_U32] = "ui", [KP_U64] = "ul",
         [KP_F16] = "h", [KP_F32] = "f",  [KP_F64] = "d"};
-    fputs(kinds[tensor->kind], text);
+    kp_heap_printf(text, "%s", kinds[tensor->kind]);
     if (tensor->kind == KP_KIND_VEC && tensor->count)
-        fprintf(text, "%u", tensor->count);
+        kp_heap_printf(text, "%u", tensor->count);
     if (tensor->kind == KP_KIND_MAT && (tensor->rows || tensor->columns))
-        fprintf(text, tensor->rows > 9 || tensor->columns > 9 ? "%ux%u" : "%u%u", tensor->rows,
-                tensor->columns);
+        kp_heap_printf(text, tensor->rows > 9 || tensor->columns > 9 ? "%ux%u" : "%u%u",
+                       tensor->rows, tensor->columns);
     if (suffixes[tensor->component])
-        fputs(suffixes[tensor->component], text);
+        kp_heap_printf(text, "%s", suffixes[tensor->component]);
     else
-        fprintf(text, "[%s]", kp_element_name(tensor->component));
+        kp_heap_printf(text, "[%s]", kp_element_name(tensor->component));
 }
 
-static void name_tuple(FILE *text, const KpCompound *tuple)
+static void name_tuple(KpHeapText *text, const KpCompound *tuple)
 {
-    fputs("tuple[", text);
+    kp_heap_printf(text, "tuple[");
     for (uint32_t k = 0; k < tuple->count; k++)
-        fprintf(text, kp_rank_of(tuple->members[k].type) ? "%sarray[%s]" : "%s%s", k ? ", " : "",
-                kp_element_name(tuple->members[k].type));
-    fputs(tuple->repeats ? ", ...]" : "]", text);
+        kp_heap_printf(text, kp_rank_of(tuple->members[k].type) ? "%sarray[%s]" : "%s%s",
+                       k ? ", " : "", kp_element_name(tuple->members[k].type));
+    kp_heap_printf(text, "%s", tuple->repeats ? ", ...]" : "]");
 }
 
 /* The compound's name and then its members', each with its NUL. */
 static char *join_names(const KpCompound *compound, size_t *size_bytes)
 {
-    char *names = NULL;
-    FILE *text = open_memstream(&names, size_bytes);
-    if (!text)
-        return NULL;
+    KpHeapText text = {0};
     if (compound->name)
-        fputs(compound->name, text);
+        kp_heap_printf(&text, "%s", compound->name);
     else
-        (compound->kind == KP_KIND_TUPLE ? name_tuple : name_tensor)(text, compound);
+        (compound->kind == KP_KIND_TUPLE ? name_tuple : name_tensor)(&text, compound);
     for (uint32_t k = 0; k < member_count(compound); k++)
-        fprintf(text, "%c%s", 0, compound->members[k].name);
-    fputc(0, text);
-    if (fclose(text) == 0)
-        return names;
-    free(names);
-    return NULL;
+        kp_heap_printf(&text, "%c%s", 0, compound->members[k].name);
+    *size_bytes = text.length + 1;
+    return kp_heap_text_take(&text);
 }
 
 static uint64_t round_up(uint64_t bytes, uint32_t alignment)

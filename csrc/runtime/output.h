@@ -2,19 +2,18 @@
 #ifndef KP_RUNTIME_OUTPUT_H
 #define KP_RUNTIME_OUTPUT_H
 
+#include "base/heap_text.h"
 #include "ir/type.h"
 #include "runtime/bytes.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
-#include <stdio.h>
 
 /* Starts as KP_OUTPUT_EMPTY, and owns nothing once taken. */
 typedef struct KpOutput {
     pthread_mutex_t lock;
-    FILE *stream; /* over `text`; opened by the first print */
-    KpBytes text;
-    _Atomic size_t pending_bytes;
+    KpHeapText text;
+    _Atomic size_t pending_bytes; /* up to the end of the last whole print */
 } KpOutput;
 
 #define KP_OUTPUT_EMPTY                   \

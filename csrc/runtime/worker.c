@@ -52,7 +52,7 @@ void kp_run_attend(KpRun *run, int64_t now)
 
 bool kp_run_finish(KpRun *run)
 {
-    if (run->output.stream)
+    if (run->output.text.chars)
         flush(run);
     if (run->host_failed) /* even after a fault, because the host holds an exception */
         return kp_error_set(run->error, KP_ERROR_HOST, NULL, "the launch was interrupted");

@@ -1,18 +1,18 @@
 #include "interop/buffer_format.h"
 
+#include "base/heap_text.h"
 #include "ir/compound.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
-static void write_padding(FILE *text, uint32_t from, uint32_t to)
+static void write_padding(KpHeapText *text, uint32_t from, uint32_t to)
 {
     if (to > from)
-        fprintf(text, "%ux", to - from);
+        kp_heap_printf(text, "%ux", to - from);
 }
 
 /* In standard sizes, with no padding implied. */
-static void write_format(FILE *text, KpType type)
+static void write_format(KpHeapText *text, KpType type)
 {
     static const char letters[KP_POINTER] = {
         [KP_BOOL] = '?', [KP_I8] = 'b',  [KP_I16] = 'h', [KP_I32] = 'i', [KP_I64] = 'q',
@@ -20,38 +20,35 @@ static void write_format(FILE *text, KpType type)
         [KP_BF16] = 'H', [KP_F32] = 'f', [KP_F64] = 'd'};
     const KpCompound *form = kp_is_compound(type) ? kp_compound(type) : NULL;
     if (kp_rank_of(type)) {
-        fputs("T{Q:data:Q:grad:(4)q:shape:(4)q:strides:}", text); /* a KpStoredArray */
+        kp_heap_printf(text, "T{Q:data:Q:grad:(4)q:shape:(4)q:strides:}"); /* a KpStoredArray */
     } else if (!form) {
-        fputc(letters[type], text);
+        kp_heap_printf(text, "%c", letters[type]);
     } else if (form->kind == KP_KIND_MAT) {
-        fprintf(text, "(%u,%u)%c", form->rows, form->columns, letters[form->component]);
+        kp_heap_printf(text, "(%u,%u)%c", form->rows, form->columns, letters[form->component]);
     } else if (form->kind != KP_KIND_STRUCT) {
-        fprintf(text, "(%u)%c", form->count, letters[form->component]);
+        kp_heap_printf(text, "(%u)%c", form->count, letters[form->component]);
     } else {
         uint32_t end = 0;
-        fputs("T{", text);
+        kp_heap_printf(text, "T{");
         for (const KpMember *member = form->members; member < form->members + form->count;
              member++) {
             write_padding(text, end, member->offset);
             write_format(text, member->type);
-            fprintf(text, ":%s:", member->name);
+            kp_heap_printf(text, ":%s:", member->name);
             end = member->offset + kp_bytes_of(member->type);
         }
         write_padding(text, end, form->bytes);
-        fputc('}', text);
+        kp_heap_printf(text, "}");
     }
 }
 
 static PyObject *make_format(KpType type)
 {
-    char *bytes = NULL;
-    size_t size;
-    FILE *text = open_memstream(&bytes, &size);
-    if (!text)
-        return PyErr_NoMemory();
-    fputc('=', text);
-    write_format(text, type);
-    PyObject *format = fclose(text) == 0 ? PyBytes_FromString(bytes) : PyErr_NoMemory();
+    KpHeapText text = {0};
+    kp_heap_printf(&text, "=");
+    write_format(&text, type);
+    char *bytes = kp_heap_text_take(&text);
+    PyObject *format = bytes ? PyBytes_FromString(bytes) : PyErr_NoMemory();
     free(bytes);
     return format;
 }

@@ -4,6 +4,7 @@
 #include "kernels/derivative.h"
 #include "kernels/listings.h"
 
+#include "base/heap_text.h"
 #include "emit/wrapper.h"
 #include "runtime/cuda/image.h"
 #include "runtime/trial.h"
@@ -25,7 +26,7 @@ typedef struct Job {
     PyObject *draft; /* with `edit_code`: see kernpkg._editor */
     KpVariantCode made;
     const char *origin; /* of the code, for the log */
-    FILE *ir_stream;
+    KpHeapText ir;
     int64_t mark;
     double emit_seconds;
     KpCodeReport report;
@@ -60,7 +61,7 @@ static void end_pass(void *context, const char *pass, const char *ir_text)
 {
     Job *job = context;
     if (ir_text)
-        fprintf(job->ir_stream, "; after %s\n%s\n", pass, ir_text);
+        kp_heap_printf(&job->ir, "; after %s\n%s\n", pass, ir_text);
     /* The program comes lowered, so the first stage only verifies it. */
     kp_end_phase(&job->report.timeline, job->report.timeline.count ? pass : "verify", &job->mark);
 }
@@ -79,16 +80,15 @@ static bool emit(Job *job)
 {
     char **texts = job->listings.texts;
     int64_t start = job->mark = kp_nanoseconds();
-    size_t length;
     KpListener listener = {.after_pass = end_pass,
                            .context = job,
                            .wants_ir = kp_wants_listing(&job->listings, KP_LISTING_IR),
                            .wants_positions = job->settings.ir_shows_positions};
-    if (listener.wants_ir && !(job->ir_stream = open_memstream(&texts[KP_LISTING_IR], &length)))
-        return kp_error_set(&job->error, KP_ERROR_MEMORY, NULL, "out of memory while compiling");
     texts[KP_LISTING_CODE] = kp_variant_text(job->build, job->variant, &listener, &job->error);
-    if (listener.wants_ir)
-        fclose(job->ir_stream);
+    bool has_lost_ir = job->ir.has_failed;
+    texts[KP_LISTING_IR] = kp_heap_text_take(&job->ir);
+    if (has_lost_ir)
+        return kp_error_set(&job->error, KP_ERROR_MEMORY, NULL, "out of memory while compiling");
     kp_end_phase(&job->report.timeline, "emit", &job->mark);
     job->emit_seconds = kp_lap_seconds(&start);
     return texts[KP_LISTING_CODE] &&

@@ -1,5 +1,6 @@
 #include "runtime/cuda/image.h"
 
+#include "base/heap_text.h"
 #include "runtime/cache.h"
 #include "runtime/clock.h"
 #include "runtime/cuda/nvrtc.h"
@@ -96,19 +97,12 @@ static void list_flags(Recipe *recipe, int version)
 
 static char *nvrtc_key(const Recipe *recipe, int version)
 {
-    KpBytes key = {0};
-    FILE *stream = open_memstream(&key.data, &key.size);
-    if (!stream)
-        return NULL;
-    fprintf(stream, "NVRTC %d with %d flags\n", version, recipe->flag_count);
+    KpHeapText key = {0};
+    kp_heap_printf(&key, "NVRTC %d with %d flags\n", version, recipe->flag_count);
     for (int i = 0; i < recipe->flag_count; i++)
-        fprintf(stream, "%s\n", recipe->flags[i]);
-    fputs(recipe->source->text, stream);
-    bool is_whole = !ferror(stream);
-    if (fclose(stream) == 0 && is_whole)
-        return key.data;
-    free(key.data);
-    return NULL;
+        kp_heap_printf(&key, "%s\n", recipe->flags[i]);
+    kp_heap_printf(&key, "%s", recipe->source->text);
+    return kp_heap_text_take(&key);
 }
 
 static bool plan_nvrtc(Recipe *recipe, KpError *error)
