@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "runtime/architecture.h"
 #include "runtime/fork.h"
+#include "runtime/headroom.h"
 #include "runtime/symbols.h"
 
 #include <llvm-c/TargetMachine.h>
@@ -194,9 +195,12 @@ static const KpCpu *find_or_add(const char *flags, KpError *error)
         if (strcmp(known->flags, flags) == 0)
             return &known->cpu;
     if (!cpus.host.triple) {
+        if (!kp_claim_headroom(kp_headroom_to_link(0), error))
+            return NULL;
         cpus.host.triple = LLVMGetDefaultTargetTriple();
         cpus.host.name = LLVMGetHostCPUName();
         cpus.host.features = LLVMGetHostCPUFeatures();
+        kp_end_claim(kp_headroom_to_link(0));
     }
     KpArena arena = {0};
     Choice choice = {.arena = &arena, .flags = flags, .model = kp_models};

@@ -1,6 +1,7 @@
 #include "runtime/generate.h"
 
 #include "runtime/clock.h"
+#include "runtime/headroom.h"
 
 #include <dlfcn.h>
 #include <llvm-c/Analysis.h>
@@ -260,11 +261,16 @@ bool kp_generate(const KpSource *source, KpLlvmOutput type, KpBytes *output, KpC
         (strstr(source->text, "atomicrmw") || strstr(source->text, "cmpxchg")))
         level.code_generation = LLVMCodeGenLevelNone;
 #endif
+    size_t headroom = kp_headroom_to_compile(strlen(source->text));
+    if (!kp_claim_headroom(headroom, error))
+        return false;
     KpLlvmJob job = {.text = source->text,
                      .machine = kp_create_machine(source->cpu, level.code_generation, error),
                      .pipeline = level.pipeline,
                      .type = type,
                      .prepare = tune_for_cpu,
                      .context = source->cpu};
-    return job.machine && kp_run_llvm(&job, output, report, error);
+    bool succeeded = job.machine && kp_run_llvm(&job, output, report, error);
+    kp_end_claim(headroom);
+    return succeeded;
 }

@@ -5,6 +5,7 @@
 
 #include "runtime/announce.h"
 #include "runtime/generate.h"
+#include "runtime/headroom.h"
 #include "runtime/symbols.h"
 
 #include <llvm-c/Core.h>
@@ -94,7 +95,7 @@ static bool add_object(LLVMOrcLLJITRef jit, KpBytes object, KpError *error)
         error);
 }
 
-bool kp_link(const KpCpu *cpu, KpBytes object, KpCode *code, KpError *error)
+static bool link_object(const KpCpu *cpu, KpBytes object, KpCode *code, KpError *error)
 {
     LLVMOrcLLJITRef jit = create_jit(cpu, error);
     if (!jit)
@@ -112,10 +113,22 @@ bool kp_link(const KpCpu *cpu, KpBytes object, KpCode *code, KpError *error)
     return true;
 }
 
+bool kp_link(const KpCpu *cpu, KpBytes object, KpCode *code, KpError *error)
+{
+    size_t headroom = kp_headroom_to_link(object.size);
+    if (!kp_claim_headroom(headroom, error))
+        return false;
+    bool linked = link_object(cpu, object, code, error);
+    kp_end_claim(headroom);
+    return linked;
+}
+
 void kp_unlink(KpCode *code)
 {
     kp_retract(code->announced);
     code->announced = NULL;
-    LLVMConsumeError(LLVMOrcDisposeLLJIT((LLVMOrcLLJITRef)code->linked));
+    LLVMErrorRef status = LLVMOrcDisposeLLJIT((LLVMOrcLLJITRef)code->linked);
+    if (status)
+        LLVMConsumeError(status);
     code->linked = NULL;
 }

@@ -2,6 +2,7 @@
 
 #include "runtime/fork.h"
 #include "runtime/generate.h"
+#include "runtime/headroom.h"
 
 #include <limits.h>
 #include <llvm-c/BitReader.h>
@@ -14,6 +15,9 @@
 #include <string.h>
 
 #define TRIPLE "nvptx64-nvidia-cuda"
+
+/* Reading libdevice takes the memory of this much text. */
+enum { LIBDEVICE_AS_TEXT = 128 << 10 };
 
 /* With the oldest PTX version that has both the architecture and `shfl.sync`, so that old drivers
  * load it; and the first LLVM that knows the two. */
@@ -176,6 +180,9 @@ bool kp_nvptx_generate(const char *text, const KpOptions *options, unsigned arch
     char pipeline[256];
     snprintf(pipeline, sizeof pipeline, "always-inline,globaldce,%s", level.pipeline);
     Linking linking = {libdevice, architecture};
+    size_t headroom = kp_headroom_to_compile(strlen(text) + (libdevice ? LIBDEVICE_AS_TEXT : 0));
+    if (!kp_claim_headroom(headroom, error))
+        return false;
     kp_delay_fork();
     KpLlvmJob job = {.text = text,
                      .machine = create_machine(architecture, level.code_generation, error),
@@ -185,5 +192,6 @@ bool kp_nvptx_generate(const char *text, const KpOptions *options, unsigned arch
                      .context = &linking};
     bool succeeded = job.machine && kp_run_llvm(&job, ptx, &(KpCodeReport){0}, error);
     kp_allow_fork();
+    kp_end_claim(headroom);
     return succeeded;
 }

@@ -5,6 +5,7 @@
 #include "runtime/cuda/nvrtc_api.h"
 #include "runtime/cuda/toolkit.h"
 #include "runtime/fork.h"
+#include "runtime/headroom.h"
 
 #include <dlfcn.h>
 #include <pthread.h>
@@ -164,6 +165,10 @@ bool kp_nvrtc_compile(const char *text, const char *const *flags, int flag_count
 {
     KpNvrtcProgram program = NULL;
     *image = (KpBytes){0};
+    /* It has an LLVM inside, and a line of C stands for several of IR. */
+    size_t headroom = kp_headroom_to_compile(4 * strlen(text));
+    if (!kp_claim_headroom(headroom, error))
+        return false;
     kp_delay_fork();
     KpNvrtcResult result = api.nvrtcCreateProgram(&program, text, KP_CUDA_FILE_NAME, 0, NULL, NULL);
     if (result == KP_NVRTC_SUCCESS)
@@ -176,6 +181,7 @@ bool kp_nvrtc_compile(const char *text, const char *const *flags, int flag_count
     if (program)
         api.nvrtcDestroyProgram(&program);
     kp_allow_fork();
+    kp_end_claim(headroom);
     if (!image->data)
         return false;
 
