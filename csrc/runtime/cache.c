@@ -5,6 +5,7 @@
 #include "base/text.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <stdatomic.h>
@@ -98,12 +99,15 @@ static void make_parents(char *path)
     }
 }
 
+/* An entry has one temporary name, so its next writer clears away what a killed one has left. If
+ * that one is alive after all, it renames the new file early, and the checksum covers the gap. */
 static int create_beside(char *path, char temporary[static PATH_MAX])
 {
-    if (snprintf(temporary, PATH_MAX, "%s.XXXXXX", path) >= PATH_MAX)
+    if (snprintf(temporary, PATH_MAX, "%s.unmade", path) >= PATH_MAX)
         return -1;
     make_parents(path);
-    return mkostemp(temporary, O_CLOEXEC);
+    unlink(temporary);
+    return open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 }
 
 void kp_cache_set_limit(uint64_t size_bytes)
@@ -211,7 +215,7 @@ void kp_cache_write(const char *directory, const char *key, KpBytes object)
         {&header, sizeof header}, {(char *)key, header.key_size}, {object.data, object.size}};
     bool written =
         writev(file, parts, 3) == (ssize_t)(sizeof header + header.key_size + object.size);
-    if (close(file) != 0 || !written || rename(temporary, path) != 0)
+    if (close(file) != 0 || !written || (rename(temporary, path) != 0 && errno != ENOENT))
         unlink(temporary);
     trim(directory, &header);
 }
