@@ -10,6 +10,7 @@ import ast
 import re
 import sys
 import warnings
+import weakref
 from collections.abc import Iterable, Iterator
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, cast
@@ -29,7 +30,8 @@ _FAITHFUL_LOADERS = ("_frozen_importlib", "importlib", "zipimport", "_pytest")
 class _Text:
     """One version of a file, a notebook cell or a command."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, file: str | None = None, data: bytes = b"") -> None:
+        self.file, self.data = file, data
         # Not splitlines(), which also breaks at characters that Python's parser does not.
         self.lines = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
         self._functions: list[CodeType] | None = None
@@ -51,9 +53,16 @@ class _Text:
         return self._outline
 
 
-# Earlier versions stay, so that a kernel factory still works after its file has been edited.
-_files: dict[str, list[tuple[bytes, _Text]]] = {}
-_executed: dict[str, _Text] = {}
+# A text lasts as long as some code that came from it. So a kernel factory still works after its
+# file has been edited, and a program that keeps generating source does not grow.
+_kept: dict[int, tuple[weakref.ref[CodeType], _Text]] = {}  # by id, since code compares by value
+_newest_versions: weakref.WeakValueDictionary[str, _Text] = weakref.WeakValueDictionary()
+_executed: weakref.WeakValueDictionary[str, _Text] = weakref.WeakValueDictionary()
+
+
+def _keep_for(code: CodeType, text: _Text) -> None:
+    key, forget = id(code), _kept.pop
+    _kept[key] = weakref.ref(code, lambda _: forget(key, None)), text
 
 
 def exec_source(text: str, globals: dict[str, Any]) -> None:
@@ -64,9 +73,14 @@ def exec_source(text: str, globals: dict[str, Any]) -> None:
     if not isinstance(text, str):
         raise ArgumentError(f"exec_source() takes the text as a str, not {type(text).__name__}")
     path = f"<exec_source {hashlib.sha256(text.encode()).hexdigest()[:12]}>"
-    kept = _executed.setdefault(path, _Text(text))
+    if not (kept := _executed.get(path)):
+        kept = _executed[path] = _Text(text)
+        weakref.finalize(kept, linecache.cache.pop, path, None)
     linecache.cache[path] = (len(text), None, [line + "\n" for line in kept.lines], path)
-    exec(compile(text, path, "exec", dont_inherit=True), globals)
+    code = compile(text, path, "exec", dont_inherit=True)
+    for each in _nested_code(code):
+        _keep_for(each, kept)
+    exec(code, globals)
 
 
 def capture(function: FunctionType, takes_lambda: bool = False) -> Source:
@@ -79,7 +93,9 @@ def capture(function: FunctionType, takes_lambda: bool = False) -> Source:
     is_lambda = code.co_name == "<lambda>"
     if (is_lambda and not takes_lambda) or code.co_flags & _ASYNCHRONOUS:
         return *place, "a lambda or an async def cannot be compiled; write a plain def", []
+    has_file = False
     for text in _texts(function):
+        has_file |= text.file == code.co_filename
         try:
             if is_lambda:
                 tree = _find_lambda(function, text)
@@ -87,10 +103,11 @@ def capture(function: FunctionType, takes_lambda: bool = False) -> Source:
                 block, tree = _parse_block(text.lines, code)
                 tree = tree if tree and _is_source_of(function, text, block, tree) else None
             if tree:
+                _keep_for(code, text)
                 return *place, tree, text.lines[code.co_firstlineno - 1 : tree.end_lineno]
         except (SyntaxError, ValueError):
             continue
-    if code.co_filename in _files:
+    if has_file:
         problem = (
             f"the file has changed since `{code.co_name}` was loaded from it; "
             "reload the module or restart Python"
@@ -107,8 +124,8 @@ def _texts(function: FunctionType) -> Iterator[_Text]:
     """Each text that the function may have come from, the likeliest first."""
     code = function.__code__
     path = code.co_filename
-    if path in _executed:
-        yield _executed[path]
+    if executed := _executed.get(path):
+        yield executed
     yield from _file_versions(path)
     # A script that was named by a relative path may since have changed directory.
     if (module_path := function.__globals__.get("__file__")) and module_path != path:
@@ -125,17 +142,20 @@ def _texts(function: FunctionType) -> Iterator[_Text]:
         yield _Text("".join(lines_from_code(code)))
 
 
-def _file_versions(path: str) -> list[_Text]:
+def _file_versions(path: str) -> Iterator[_Text]:
     """What the file holds now, then what it held earlier. Timestamps are too coarse to go by."""
+    newest = _newest_versions.get(path)
     try:
         with open(path, "rb") as file:
             data = file.read()
-        if path not in _files or _files[path][0][0] != data:
-            version = data, _Text(_decode(data))
-            _files[path] = [version, *_files.get(path, ())]
+        if not newest or newest.data != data:
+            newest = _newest_versions[path] = _Text(_decode(data), path, data)
     except (OSError, SyntaxError, ValueError):
         pass
-    return [text for _, text in _files.get(path, ())]
+    if newest:
+        yield newest
+    kept = dict.fromkeys(text for _, text in reversed(_kept.copy().values()))
+    yield from (text for text in kept if text.file == path and text is not newest)
 
 
 def _decode(data: bytes) -> str:
@@ -249,7 +269,7 @@ def _is_source_of(function: FunctionType, text: _Text, block: str, tree: ast.Fun
     if "@pytest_ar" in code.co_names:
         return _operands(own, tree) == _operands(code, tree)
     loader = getattr(names.get("__loader__"), "__module__", "")
-    if loader and not loader.startswith(_FAITHFUL_LOADERS) and code.co_filename in _files:
+    if loader and not loader.startswith(_FAITHFUL_LOADERS) and text.file == code.co_filename:
         return _operands(own, tree) <= _operands(code, tree)
     return _contains(text.functions(code), code)
 
