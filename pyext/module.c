@@ -40,6 +40,8 @@
 #include "values/tensor.h"
 #include "values/types.h"
 
+#include "runtime/fork.h"
+
 #include <stddef.h>
 
 enum { OBJECT_COUNT = offsetof(KpState, objects_end) / sizeof(PyObject *) };
@@ -56,6 +58,13 @@ int kp_traverse_type(PyObject *self, visitproc visit, void *arg)
 {
     Py_VISIT(Py_TYPE(self));
     return 0;
+}
+
+PyObject *kp_item_named(PyObject *dict, const char *name)
+{
+    PyObject *item = PyMapping_GetItemString(dict, name);
+    Py_XDECREF(item);
+    return item;
 }
 
 PyObject *kp_import_name(const char *module_name, const char *name)
@@ -166,6 +175,7 @@ static int execute(PyObject *module)
     for (size_t part = 0; part < KP_COUNT(parts); part++)
         if (!parts[part](module, PyModule_GetState(module)))
             return -1;
+    Py_AtExit(kp_end_compiling);
     return 0;
 }
 

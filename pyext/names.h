@@ -13,6 +13,9 @@
     X(__dlpack__)               \
     X(__globals__)              \
     X(__kwdefaults__)           \
+    X(__name__)                 \
+    X(__qualname__)             \
+    X(_in_kernels_)             \
     X(_layout_)                 \
     X(adj_inputs)               \
     X(adj_outputs)              \
@@ -62,6 +65,7 @@
     X(key)                      \
     X(keys)                     \
     X(loader)                   \
+    X(mask)                     \
     X(max_blocks)               \
     X(max_version)              \
     X(module)                   \
@@ -71,6 +75,7 @@
     X(namespace)                \
     X(nbytes)                   \
     X(ndim)                     \
+    X(obj)                      \
     X(options)                  \
     X(ordinal)                  \
     X(other)                    \
@@ -112,6 +117,7 @@
     X(target_device)            \
     X(threshold)                \
     X(torch)                    \
+    X(typestr)                  \
     X(untyped_storage)          \
     X(value)                    \
     X(value_count)              \

@@ -18,12 +18,9 @@ typedef struct Reader {
 /* Borrowed; None after a failure. */
 static PyObject *find(Reader *reader, const char *name)
 {
-    PyObject *value = reader->ok ? PyDict_GetItemString(reader->values, name) : Py_None;
-    if (value)
-        return value;
-    PyErr_Format(PyExc_SystemError, "kernpkg.config has no option `%s`", name);
-    reader->ok = false;
-    return Py_None;
+    PyObject *value = reader->ok ? kp_item_named(reader->values, name) : NULL;
+    reader->ok = value;
+    return value ? value : Py_None;
 }
 
 static bool read_flag(Reader *reader, const char *name)

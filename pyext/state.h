@@ -70,7 +70,6 @@ typedef struct KpState {
     PyTypeObject *torch_tensor_type, *descriptor_type;
     PyObject *torch_scalars, *torch_is_grad_enabled, *torch_increment_version;
     PyObject *settings_owner;
-    PyObject *open_tangents; /* a dict by thread; see tangents.h */
     PyObject *objects_end;
 
     uint64_t config_epoch;                   /* never 0; moves whenever an option is set */
@@ -82,6 +81,7 @@ typedef struct KpState {
     bool returns_plain_scalars; /* `legacy_scalar_return_types` */
     struct KpModule *all_modules;
     struct KpTape *tapes;
+    struct KpTangents *open_tangents; /* a list, which holds a reference to each */
     struct KpCapture *captures;
     uint64_t capture_count;
     int watcher_count;        /* of the tapes and tangents that must hear of writes; see watch.h */
@@ -102,6 +102,16 @@ PyTypeObject *kp_add_type(PyObject *module, PyType_Spec *spec, PyTypeObject *bas
 
 /* The tp_traverse of an object that refers to nothing but its type. */
 int kp_traverse_type(PyObject *self, visitproc visit, void *arg);
+
+/* A dict's item, borrowed; raises if there is none. PyDict_GetItemString would pass off a lack of
+ * memory as a lack of the item. */
+PyObject *kp_item_named(PyObject *dict, const char *name);
+
+/* Unlike a thread's identifier, this is never given to another. */
+static inline uint64_t kp_thread_number(void)
+{
+    return PyThreadState_GetID(PyThreadState_Get());
+}
 
 /* `from module_name import name`. */
 PyObject *kp_import_name(const char *module_name, const char *name);

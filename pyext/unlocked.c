@@ -1,7 +1,6 @@
 #include "unlocked.h"
 
 #include "errors.h"
-#include "signature.h"
 
 #include <pthread.h>
 #include <unistd.h>
@@ -9,8 +8,10 @@
 bool kp_print_text(PyObject *text)
 {
     PyObject *file = Py_XNewRef(PySys_GetObject("stdout"));
-    bool done =
-        text && (!kp_given(file) || (PyFile_WriteObject(text, file, Py_PRINT_RAW) == 0 &&
+    if (text && !file) /* that hides why, which may be a lack of memory */
+        file = kp_import_name("sys", "stdout");
+    bool done = text && file &&
+                (file == Py_None || (PyFile_WriteObject(text, file, Py_PRINT_RAW) == 0 &&
                                      kp_succeeded(PyObject_CallMethod(file, "flush", NULL))));
     Py_XDECREF(file);
     Py_XDECREF(text);

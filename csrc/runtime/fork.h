@@ -7,4 +7,8 @@
 void kp_delay_fork(void);
 void kp_allow_fork(void);
 
+/* exit() destroys the static objects of LLVM and NVRTC, even under a thread that is using them. So
+ * this waits as fork does, and any thread that comes later never returns from kp_delay_fork. */
+void kp_end_compiling(void);
+
 #endif

@@ -41,13 +41,9 @@ static int array_clear(PyObject *self)
     return 0;
 }
 
-static void array_dealloc(PyObject *self)
+static void destroy(KpArray *array)
 {
-    KpArray *array = (KpArray *)self;
-    PyTypeObject *class = Py_TYPE(self);
-    PyObject_GC_UnTrack(self);
-    if (array->weak_references)
-        PyObject_ClearWeakRefs(self);
+    PyTypeObject *class = Py_TYPE((PyObject *)array);
     Py_CLEAR(array->attributes);
     Py_CLEAR(array->gradient);
     Py_CLEAR(array->stored_gradients);
@@ -59,8 +55,31 @@ static void array_dealloc(PyObject *self)
     Py_CLEAR(array->owner);
     Py_CLEAR(array->view.holdings);
     Py_CLEAR(array->device);
-    PyObject_GC_Del(self);
+    PyObject_GC_Del(array);
     Py_DECREF(class);
+}
+
+/* Arrays can hold each other in a chain of any length, as owners or as gradients, and the limited
+ * API has no trashcan. So one that would be freed too deep in the stack waits for its holder. */
+static void array_dealloc(PyObject *self)
+{
+    enum { MAX_DEPTH = 32 };
+    static int depth; /* the GIL guards both */
+    static KpArray *waiting;
+    KpArray *array = (KpArray *)self;
+    PyObject_GC_UnTrack(self);
+    if (array->weak_references)
+        PyObject_ClearWeakRefs(self);
+    array->next_to_free = waiting;
+    waiting = array;
+    if (depth == MAX_DEPTH)
+        return;
+    depth++;
+    while ((array = waiting)) {
+        waiting = array->next_to_free;
+        destroy(array);
+    }
+    depth--;
 }
 
 static PyObject *array_shape(PyObject *self, void *Py_UNUSED(closure))

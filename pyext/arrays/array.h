@@ -27,6 +27,7 @@ typedef struct KpArray {
     PyObject *attributes, *weak_references;
     struct KpArray *gradient;   /* NULL unless it requires one; see array_gradient.h */
     PyObject *stored_gradients; /* a list, or NULL: each whose address went into a struct */
+    struct KpArray *next_to_free;
     bool retains_gradient, is_stored, is_transposed;
     bool is_lent, is_recalled; /* see loan.h */
 } KpArray;

@@ -21,6 +21,22 @@ static KpType unit_of(PyObject *self)
     return kp_component_of(kp_element_of(view_of(self)->type));
 }
 
+/* Borrowed: what `owner` has its memory from, through any NumPy views and their memoryviews. */
+static PyObject *root_of(KpState *state, PyObject *owner)
+{
+    while (PyArray_CheckExact(owner) &&
+           !PyArray_CHKFLAGS((PyArrayObject *)owner, NPY_ARRAY_OWNDATA)) {
+        PyObject *base = PyArray_BASE((PyArrayObject *)owner);
+        if (base && PyMemoryView_Check(base))
+            base = kp_exporter_of(state, base);
+        /* Any other exporter may move its memory, once no memoryview holds it. */
+        if (!base || !PyArray_Check(base))
+            break;
+        owner = base;
+    }
+    return owner;
+}
+
 PyObject *kp_array_to_numpy(KpArray *array)
 {
     KpState *state = kp_state_of((PyObject *)array);
@@ -36,8 +52,9 @@ PyObject *kp_array_to_numpy(KpArray *array)
     /* Based on the owner, so that going to NumPy and back in a loop builds no chain of objects.
      * Only the array itself leads to its holdings. */
     KpSpread spread = kp_spread(&array->view);
-    return kp_spread_to_numpy(
-        state, &spread, array->owner && !array->view.holdings ? array->owner : (PyObject *)array);
+    PyObject *base =
+        array->owner && !array->view.holdings ? root_of(state, array->owner) : (PyObject *)array;
+    return kp_spread_to_numpy(state, &spread, base);
 }
 
 PyObject *kp_array_numpy(PyObject *self, PyObject *Py_UNUSED(ignored))
@@ -101,7 +118,8 @@ int kp_array_get_buffer(PyObject *self, Py_buffer *buffer, int flags)
 PyObject *kp_array_array(PyObject *self, PyObject *arguments, PyObject *keywords)
 {
     PyObject *ndarray = NULL, *method = NULL, *result = NULL;
-    if (view_of(self)->device && keywords && PyDict_GetItemString(keywords, "copy") == Py_False)
+    if (view_of(self)->device && keywords &&
+        PyDict_GetItem(keywords, kp_state_of(self)->names[KP_NAME_copy]) == Py_False)
         return kp_raise(kp_state_of(self), KP_EXCEPTION_VALUE,
                         "NumPy cannot have an array on %S without a copy",
                         ((KpArray *)self)->device);

@@ -18,8 +18,8 @@ static bool is_numpys(PyObject *object)
 static PyObject *apply(KpState *state, const char *builtin, PyObject *const *operands,
                        uint32_t count, PyObject *out)
 {
-    return kp_map(state, PyDict_GetItemString(state->builtin_functions, builtin), operands, count,
-                  (KpMapWish){.out = out});
+    PyObject *function = kp_item_named(state->builtin_functions, builtin);
+    return function ? kp_map(state, function, operands, count, (KpMapWish){.out = out}) : NULL;
 }
 
 /* Any other operand gets its turn. One of NumPy's comes back through kp_array_ufunc. */

@@ -38,10 +38,9 @@ PyObject *kp_holdings_new(KpState *state, int64_t size_bytes)
     return (PyObject *)holdings;
 }
 
-/* Borrowed from the memoryview, which np.asarray() puts between itself and our array. */
-static PyObject *exporter_of(PyObject *memoryview)
+PyObject *kp_exporter_of(KpState *state, PyObject *memoryview)
 {
-    PyObject *exporter = PyObject_GetAttrString(memoryview, "obj");
+    PyObject *exporter = PyObject_GetAttr(memoryview, state->names[KP_NAME_obj]);
     Py_XDECREF(exporter);
     PyErr_Clear();
     return exporter;
@@ -51,7 +50,8 @@ PyObject *kp_holdings_behind(KpState *state, PyObject *ndarray)
 {
     PyObject *base = ndarray;
     while (base && (PyArray_Check(base) || PyMemoryView_Check(base)))
-        base = PyArray_Check(base) ? PyArray_BASE((PyArrayObject *)base) : exporter_of(base);
+        base =
+            PyArray_Check(base) ? PyArray_BASE((PyArrayObject *)base) : kp_exporter_of(state, base);
     return base && kp_is_array(state, base) ? ((KpArray *)base)->view.holdings : NULL;
 }
 

@@ -9,6 +9,9 @@ bool kp_init_holdings(PyObject *module, KpState *state);
 
 /* None yet, for memory that spans `size_bytes`. */
 PyObject *kp_holdings_new(KpState *state, int64_t size_bytes);
+/* What lies behind a memoryview, such as the one that np.asarray() puts between itself and our
+ * array. Borrowed; NULL, with nothing raised, if it has been released. */
+PyObject *kp_exporter_of(KpState *state, PyObject *memoryview);
 /* Those of the array whose memory an ndarray views, borrowed. NULL, with nothing raised, if none.
  */
 PyObject *kp_holdings_behind(KpState *state, PyObject *ndarray);

@@ -114,8 +114,11 @@ PyObject *kp_current_cuda_device(KpState *state)
 {
     if (state->chosen_device && kp_cuda_of(state->chosen_device))
         return state->chosen_device;
-    PyObject *first = PyDict_GetItemString(state->devices, "cuda:0");
-    return first ? first : open_device(state, "cuda", 0);
+    PyObject *first = kp_item_named(state->devices, "cuda:0");
+    if (first || !PyErr_ExceptionMatches(PyExc_KeyError))
+        return first;
+    PyErr_Clear();
+    return open_device(state, "cuda", 0);
 }
 
 static PyObject *fall_back(KpState *state, const char *reason)

@@ -1,6 +1,7 @@
 #include "functions/decorated.h"
 
 #include "errors.h"
+#include "interop/foreign.h"
 #include "kernels/kernel_module.h"
 #include "signature.h"
 
@@ -73,12 +74,13 @@ static PyObject *unwrap(KpState *state, PyObject *decorated)
     PyObject *function = Py_NewRef(decorated);
     for (int depth = 0; depth < MAX_WRAPPERS; depth++) {
         PyObject *inner = PyObject_GetAttrString(function, "__wrapped__");
-        if (!inner) {
+        if (!inner && !PyErr_ExceptionMatches(PyExc_MemoryError)) {
             PyErr_Clear();
             break;
         }
         Py_DECREF(function);
-        function = inner;
+        if (!(function = inner))
+            return NULL;
     }
     if (Py_IS_TYPE(function, state->python_function_type))
         return function;
@@ -116,16 +118,19 @@ static bool copy_attributes(KpDecorated *self)
 static bool is_in_library(const KpDecorated *self)
 {
     static const char package[] = "kernpkg.lib.";
-    PyObject *name = PyDict_GetItemString(self->globals, "__name__");
+    KpState *state = kp_state_of((PyObject *)self);
+    PyObject *name = PyDict_GetItem(self->globals, state->names[KP_NAME___name__]);
     const char *text = name && PyUnicode_Check(name) ? PyUnicode_AsUTF8AndSize(name, NULL) : NULL;
-    PyErr_Clear();
+    PyErr_Clear(); /* the library's names are ASCII, which cannot fail */
     return text && strncmp(text, package, sizeof(package) - 1) == 0;
 }
 
 PyObject *kp_as_meant_in(const KpDecorated *self, PyObject *object)
 {
-    if (object && PyType_Check(object) && PyObject_HasAttrString(object, "_in_kernels_")) {
-        PyObject *meant = PyObject_GetAttrString(object, "_in_kernels_");
+    KpState *state = kp_state_of((PyObject *)self);
+    PyObject *meant;
+    if (object && PyType_Check(object) &&
+        (!kp_optional_attribute(state, object, KP_NAME__in_kernels_, &meant) || meant)) {
         Py_DECREF(object);
         return meant;
     }
@@ -135,7 +140,7 @@ PyObject *kp_as_meant_in(const KpDecorated *self, PyObject *object)
     if (!type || !self->definition.keeps_32_bits)
         return object;
     Py_DECREF(object);
-    return Py_NewRef((PyObject *)kp_state_of((PyObject *)self)->scalar_types[type]);
+    return Py_NewRef((PyObject *)state->scalar_types[type]);
 }
 
 static bool read_scope(KpDecorated *self)

@@ -78,8 +78,8 @@ PyObject *kp_join_overloads(KpState *state, KpFunction *function)
         result = Py_NewRef((PyObject *)newest);
     } else if ((others = PyList_New(0)) && list_survivors(newest, &earlier->decorated, others) &&
                (result = kp_make_overloads(newest, others))) {
-        PyObject *name = PyDict_GetItemString(newest->dict, "__qualname__");
-        if (earlier->decorated.globals == newest->globals &&
+        PyObject *name = PyDict_GetItem(newest->dict, state->names[KP_NAME___qualname__]);
+        if (name && earlier->decorated.globals == newest->globals &&
             PyDict_GetItem(newest->globals, name) == bound) {
             /* Moving the epoch makes each kernel look, at its next launch. */
             earlier->redefined_at = ++state->config_epoch;

@@ -24,7 +24,7 @@ static bool resolve(KpDecorated *owner, PyObject *locals, const KpNode *node, Py
         done = resolve(owner, locals, node->value, &object);
         /* Lowering will meet the same failure, and report it with its position. */
         if (object && !(*found = PyObject_GetAttrString(object, node->text)) &&
-            (done = PyErr_ExceptionMatches(PyExc_Exception)))
+            (done = kp_may_hold_back()))
             PyErr_Clear();
     }
     Py_XDECREF(object);

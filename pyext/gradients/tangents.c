@@ -19,20 +19,21 @@ struct KpTangents {
     KpRanges mirrors; /* blocks, as arrays of bytes; the note is the mirror */
     KpRanges views;   /* the note is the array's tangent */
     KpResults results;
+    uint64_t thread;  /* on which it is open */
+    KpTangents *next; /* among state->open_tangents */
 };
 
-static PyObject *thread_key(void)
+static KpTangents **find_open(KpState *state)
 {
-    return PyLong_FromUnsignedLong(PyThread_get_thread_ident());
+    KpTangents **link = &state->open_tangents;
+    while (*link && (*link)->thread != kp_thread_number())
+        link = &(*link)->next;
+    return link;
 }
 
 KpTangents *kp_open_tangents(KpState *state)
 {
-    PyObject *thread, *tangents;
-    for (Py_ssize_t at = 0; PyDict_Next(state->open_tangents, &at, &thread, &tangents);)
-        if (PyLong_AsUnsignedLong(thread) == PyThread_get_thread_ident())
-            return (KpTangents *)tangents;
-    return NULL;
+    return *find_open(state);
 }
 
 bool kp_has_tangent(const KpTangents *tangents, const KpArray *array)
@@ -276,24 +277,28 @@ bool kp_extend_with_tangents(KpTangents *tangents, const KpCall *call, const boo
 static PyObject *tangents_enter(PyObject *self, PyObject *Py_UNUSED(ignored))
 {
     KpState *state = kp_state_of(self);
-    if (kp_open_tangents(state))
+    KpTangents *tangents = (KpTangents *)self, **link = find_open(state);
+    if (*link || tangents->thread)
         return kp_raise(state, KP_EXCEPTION_RUNTIME,
                         "forward mode is already under way on this thread, and cannot be nested");
-    PyObject *key = thread_key();
-    bool done = key && PyDict_SetItem(state->open_tangents, key, self) == 0;
-    Py_XDECREF(key);
-    state->watcher_count += done;
-    return done ? Py_NewRef(self) : NULL;
+    tangents->thread = kp_thread_number();
+    *link = (KpTangents *)Py_NewRef(self);
+    state->watcher_count++;
+    return Py_NewRef(self);
 }
 
-static PyObject *tangents_exit(PyObject *self, PyObject *Py_UNUSED(arguments))
+/* It allocates nothing, so that no failure leaves the scope open. */
+static PyObject *tangents_exit(PyObject *self, PyObject *const *Py_UNUSED(arguments),
+                               Py_ssize_t Py_UNUSED(count))
 {
     KpState *state = kp_state_of(self);
-    PyObject *key = thread_key();
-    bool done = key && PyDict_DelItem(state->open_tangents, key) == 0;
-    Py_XDECREF(key);
-    state->watcher_count -= done;
-    return kp_none_if(done);
+    KpTangents **link = find_open(state);
+    if (*link == (KpTangents *)self) {
+        *link = (*link)->next;
+        state->watcher_count--;
+        Py_DECREF(self);
+    }
+    Py_RETURN_NONE;
 }
 
 static PyObject *tangents_of(PyObject *self, PyObject *object)
@@ -334,7 +339,7 @@ static void tangents_dealloc(KpTangents *self)
 
 static PyMethodDef methods[] = {
     {"__enter__", tangents_enter, METH_NOARGS, NULL},
-    {"__exit__", tangents_exit, METH_VARARGS, NULL},
+    {"__exit__", KP_METHOD(tangents_exit), METH_FASTCALL, NULL},
     {"of", tangents_of, METH_O, "An array's tangent, which starts as zeros."},
     {0},
 };
@@ -351,8 +356,7 @@ static PyType_Spec spec = {
                              {0}},
 };
 
-bool kp_init_tangents(PyObject *module, KpState *state)
+bool kp_init_tangents(PyObject *module, KpState *Py_UNUSED(state))
 {
-    return (state->open_tangents = PyDict_New()) &&
-           kp_succeeded((PyObject *)kp_add_type(module, &spec, NULL));
+    return kp_succeeded((PyObject *)kp_add_type(module, &spec, NULL));
 }

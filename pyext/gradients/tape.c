@@ -7,7 +7,7 @@
 KpTape *kp_open_tape(KpState *state)
 {
     for (KpTape *tape = state->tapes; tape; tape = tape->next)
-        if (tape->is_open && !tape->is_paused && tape->thread == PyThread_get_thread_ident())
+        if (tape->is_open && !tape->is_paused && tape->thread == kp_thread_number())
             return tape;
     return NULL;
 }
@@ -150,7 +150,7 @@ static PyObject *tape_new(PyTypeObject *type, PyObject *Py_UNUSED(arguments),
 
 static bool check_idle(KpTape *self, const char *action)
 {
-    bool is_ours = self->thread == PyThread_get_thread_ident();
+    bool is_ours = self->thread == kp_thread_number();
     return (!self->replay && !self->use_count && (!self->is_open || is_ours)) ||
            kp_raise(self->state, KP_EXCEPTION_RUNTIME, "cannot %s a tape that is %s", action,
                     self->replay ? "in its backward pass"
@@ -166,7 +166,7 @@ static PyObject *tape_open(KpTape *self, PyObject *Py_UNUSED(ignored))
         return kp_raise(self->state, KP_EXCEPTION_RUNTIME,
                         "a tape is already open on this thread, and tapes cannot be nested");
     self->is_open = true;
-    self->thread = PyThread_get_thread_ident();
+    self->thread = kp_thread_number();
     kp_update_watching(self);
     Py_RETURN_NONE;
 }
@@ -245,7 +245,7 @@ static PyObject *tape_add_launch(KpTape *self, PyObject *arguments)
     KpTape *open = pause_open_tape(state);
     self->is_open = true;
     self->is_paused = false;
-    self->thread = PyThread_get_thread_ident();
+    self->thread = kp_thread_number();
     PyObject *result = kp_record_without_running(state, arguments);
     self->is_open = was_open;
     self->is_paused = was_paused;

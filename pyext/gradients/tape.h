@@ -58,7 +58,7 @@ typedef struct KpTape {
     struct KpTape *next, **link; /* among state->tapes, which holds no references */
     KpStep *steps;
     Py_ssize_t step_count, step_capacity;
-    unsigned long thread;    /* on which it is open, or is being replayed */
+    uint64_t thread;         /* on which it is open, or is being replayed */
     struct KpReplay *replay; /* NULL outside the backward pass */
     bool is_open, is_watching;
     bool is_paused;     /* it is open, but its thread is in a backward pass */

@@ -6,6 +6,7 @@
 #include "gradients/accumulate.h"
 #include "gradients/adjoint.h"
 #include "unlocked.h"
+#include "values/values.h"
 
 #include <string.h>
 
@@ -22,9 +23,9 @@ typedef struct Recorder {
 /* A launch whose gradient cannot be had still runs, since nobody may ask for it. */
 static bool defer_error(Recorder *r)
 {
-    if (!PyErr_ExceptionMatches(PyExc_Exception) || PyErr_ExceptionMatches(PyExc_MemoryError))
+    PyObject *error = kp_take_exception();
+    if (!error)
         return false;
-    PyObject *error = kp_fetch_exception();
     if (r->step->refusal)
         Py_DECREF(error);
     else

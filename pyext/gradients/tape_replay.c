@@ -222,7 +222,7 @@ static bool lend_if_exposed(void *context, KpArray *array, PyObject *note)
 bool kp_protect_replay(KpTape *tape, KpArray *array, const char *writer)
 {
     KpReplay *replay = tape->replay;
-    bool is_ours = tape->thread == PyThread_get_thread_ident();
+    bool is_ours = tape->thread == kp_thread_number();
     /* Adjoints write only gradients, and other threads are free to look. */
     if (is_ours ? !replay->is_in_function : !writer)
         return true;
@@ -299,24 +299,29 @@ static bool rewind_to_mirror(void *context, KpArray *array, PyObject *mirror)
 bool kp_lend_rewound(KpTape *tape)
 {
     KpReplay *replay = tape->replay;
-    return tape->thread != PyThread_get_thread_ident() || !replay->is_in_function ||
+    return tape->thread != kp_thread_number() || !replay->is_in_function ||
            kp_visit_ranges(&replay->rewind.pending, NULL, lend, tape);
 }
 
 bool kp_replay(KpTape *tape)
 {
-    KpReplay replay = {{tape->state, prepare_to_settle, .owner = tape}, .retained = PyDict_New()};
-    tape->replay = &replay;
-    tape->thread = PyThread_get_thread_ident();
+    /* Not on the stack, which a child of fork would give to a new thread. */
+    KpReplay *replay = PyMem_Malloc(sizeof *replay);
+    if (!replay)
+        return PyErr_NoMemory();
+    *replay = (KpReplay){{tape->state, prepare_to_settle, .owner = tape}, .retained = PyDict_New()};
+    tape->replay = replay;
+    tape->thread = kp_thread_number();
     kp_update_watching(tape);
-    bool done = replay.retained && kp_save_needed_gradients(tape) &&
+    bool done = replay->retained && kp_save_needed_gradients(tape) &&
                 kp_visit_ranges(&tape->mirrors, NULL, rewind_to_mirror, tape);
     for (Py_ssize_t index = tape->step_count; done && index-- > 0;)
         done = PyErr_CheckSignals() == 0 && step_back(tape, tape->steps[index]);
-    done = kp_end_rewind(&replay.rewind) && kp_give_back_retained(tape->state, replay.retained);
+    done = kp_end_rewind(&replay->rewind) && kp_give_back_retained(tape->state, replay->retained);
     tape->replay = NULL;
     kp_update_watching(tape);
     kp_clear_ranges(&tape->inputs);
-    Py_XDECREF(replay.retained);
+    Py_XDECREF(replay->retained);
+    PyMem_Free(replay);
     return done;
 }

@@ -19,17 +19,17 @@ typedef struct Reader {
     const char *what;
 } Reader;
 
-static PyObject *entry(const Reader *reader, const char *key)
+static PyObject *entry(const Reader *reader, KpName key)
 {
-    return PyDict_GetItemString(reader->entries, key);
+    return PyDict_GetItem(reader->entries, reader->state->names[key]);
 }
 
-static bool refuse(const Reader *reader, const char *key, const char *expected)
+static bool refuse(const Reader *reader, KpName key, const char *expected)
 {
     PyObject *value = entry(reader, key);
     return kp_raise(reader->state, KP_EXCEPTION_ARGUMENT,
-                    "%s has %R for `%s` in its __cuda_array_interface__, but kernpkg takes %s",
-                    reader->what, value ? value : Py_None, key, expected);
+                    "%s has %R for `%U` in its __cuda_array_interface__, but kernpkg takes %s",
+                    reader->what, value ? value : Py_None, reader->state->names[key], expected);
 }
 
 /* A record of the right size is taken to be the wanted struct, or bfloat16, which has no letter. */
@@ -42,7 +42,7 @@ static KpType unit_of_record(KpType wanted, int64_t size_bytes)
 
 static bool read_unit(const Reader *reader, KpType wanted, KpType *unit)
 {
-    PyObject *text = entry(reader, "typestr");
+    PyObject *text = entry(reader, KP_NAME_typestr);
     PyArray_Descr *dtype = NULL;
     *unit = KP_VOID;
     if (text && PyUnicode_Check(text) && PyArray_DescrConverter(text, &dtype) &&
@@ -51,19 +51,19 @@ static bool read_unit(const Reader *reader, KpType wanted, KpType *unit)
                                             : kp_type_from_numpy(dtype->type_num);
     Py_XDECREF((PyObject *)dtype);
     return *unit != KP_VOID ||
-           refuse(reader, "typestr",
+           refuse(reader, KP_NAME_typestr,
                   "bool, integers or floats in native byte order, or records of a struct's size");
 }
 
 static bool read_axes(const Reader *reader, int64_t unit_bytes, KpAxes *axes)
 {
-    PyObject *shape = entry(reader, "shape");
+    PyObject *shape = entry(reader, KP_NAME_shape);
     if (!kp_given(shape) ||
         !kp_read_axes(reader->state, shape, NULL, unit_bytes, KP_MAX_AXES, axes))
-        return refuse(reader, "shape", "1 to 4 extents, and then those of an element");
-    return kp_read_axes(reader->state, shape, entry(reader, "strides"), unit_bytes, KP_MAX_AXES,
-                        axes) ||
-           refuse(reader, "strides", "None, or a step in bytes for each axis");
+        return refuse(reader, KP_NAME_shape, "1 to 4 extents, and then those of an element");
+    return kp_read_axes(reader->state, shape, entry(reader, KP_NAME_strides), unit_bytes,
+                        KP_MAX_AXES, axes) ||
+           refuse(reader, KP_NAME_strides, "None, or a step in bytes for each axis");
 }
 
 static bool read_address(const Reader *reader, PyObject *object, uint64_t *address)
@@ -76,13 +76,13 @@ static bool read_address(const Reader *reader, PyObject *object, uint64_t *addre
 
 static bool read_data(const Reader *reader, KpView *view)
 {
-    PyObject *data = entry(reader, "data");
+    PyObject *data = entry(reader, KP_NAME_data);
     uint64_t address;
     bool read_only = false;
     if (!data || !PyTuple_Check(data) || PyTuple_Size(data) != 2 ||
         !read_address(reader, PyTuple_GetItem(data, 0), &address) ||
         !kp_read_flag(PyTuple_GetItem(data, 1), &read_only))
-        return refuse(reader, "data", "an address and a read-only flag");
+        return refuse(reader, KP_NAME_data, "an address and a read-only flag");
     view->data = (char *)(uintptr_t)address; /* NOLINT(performance-no-int-to-ptr) */
     view->writable = !read_only;
     return true;
@@ -90,10 +90,10 @@ static bool read_data(const Reader *reader, KpView *view)
 
 static bool read_stream(const Reader *reader, KpSpread *spread)
 {
-    PyObject *stream = entry(reader, "stream");
+    PyObject *stream = entry(reader, KP_NAME_stream);
     uint64_t handle = 0;
     if (kp_given(stream) && (!read_address(reader, stream, &handle) || handle == 0))
-        return refuse(reader, "stream", "None, or a handle other than 0");
+        return refuse(reader, KP_NAME_stream, "None, or a handle other than 0");
     /* An empty array has no writes to wait for, and no address to tell whose stream this is. */
     spread->place.producer_stream = kp_axes_size(&spread->axes) ? handle : 0;
     return true;
@@ -133,7 +133,7 @@ bool kp_spread_cuda_interface(KpState *state, PyObject *object, KpType wanted, c
     if (read_unit(&reader, wanted, &spread->unit) &&
         read_axes(&reader, kp_element_bytes(spread->unit), &spread->axes) &&
         read_data(&reader, &spread->place) && read_stream(&reader, spread) &&
-        (!kp_given(entry(&reader, "mask")) || refuse(&reader, "mask", "None")))
+        (!kp_given(entry(&reader, KP_NAME_mask)) || refuse(&reader, KP_NAME_mask, "None")))
         *keeper = kp_borrow_spread(state, NULL, object, what, spread);
     Py_DECREF(reader.entries);
     /* An object may offer both interfaces for memory that the driver does not know. */

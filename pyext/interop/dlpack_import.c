@@ -41,7 +41,9 @@ static PyObject *find_device(KpState *state, KpDlDevice device)
 
 bool kp_has_dlpack(KpState *state, PyObject *object)
 {
-    return PyObject_HasAttr(object, state->names[KP_NAME___dlpack__]);
+    /* The class first: binding a method allocates, and HasAttr takes any failure for a no. */
+    PyObject *name = state->names[KP_NAME___dlpack__];
+    return PyObject_HasAttr((PyObject *)Py_TYPE(object), name) || PyObject_HasAttr(object, name);
 }
 
 PyObject *kp_locate_dlpack(KpState *state, PyObject *object)

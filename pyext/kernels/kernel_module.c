@@ -29,13 +29,46 @@ void kp_detach_modules(KpState *state)
     state->all_modules = NULL;
 }
 
+/* Borrowed: those of the imported Python module of the same name, or NULL. */
+static PyObject *find_globals(const KpModule *module)
+{
+    PyObject *home = PyDict_GetItem(PyImport_GetModuleDict(), module->name);
+    return home && PyModule_Check(home) ? PyModule_GetDict(home) : NULL;
+}
+
+/* Lets go of the kernels of a Python module that has left sys.modules. They all have its globals.
+ */
+static void drop_orphans(KpModule *module)
+{
+    PyObject *kernel;
+    if (PyDict_Next(module->top_level, &(Py_ssize_t){0}, NULL, &kernel) &&
+        ((KpDecorated *)kernel)->globals != find_globals(module))
+        PyDict_Clear(module->top_level);
+}
+
+/* One with no options, to which nothing refers, is no different from a new one of its name. */
+static bool forget_unused(KpState *state)
+{
+    PyObject *modules = PyDict_Values(state->modules); /* freeing a kernel may run any code */
+    bool done = modules;
+    for (Py_ssize_t index = 0; done && index < PyList_Size(modules); index++) {
+        KpModule *module = (KpModule *)PyList_GetItem(modules, index);
+        drop_orphans(module);
+        if (Py_REFCNT((PyObject *)module) == 2 && !PyDict_Size(module->overrides) &&
+            PyDict_GetItem(state->modules, module->name) == (PyObject *)module)
+            done = PyDict_DelItem(state->modules, module->name) == 0;
+    }
+    Py_XDECREF(modules);
+    return done;
+}
+
 /* Code that is run with no __name__ counts as the main script. */
 static PyObject *find_named(KpState *state, PyObject *name)
 {
     PyObject *key =
         name && PyUnicode_Check(name) ? Py_NewRef(name) : PyUnicode_FromString("__main__");
     PyObject *module = key ? Py_XNewRef(PyDict_GetItemWithError(state->modules, key)) : NULL;
-    if (!module && !PyErr_Occurred()) {
+    if (!module && !PyErr_Occurred() && forget_unused(state)) {
         PyObject *fresh = new_module(state, key);
         module = fresh ? PyObject_CallMethod(state->modules, "setdefault", "OO", key, fresh) : NULL;
         Py_XDECREF(fresh);
@@ -56,7 +89,8 @@ static PyObject *find_module(KpState *state, PyObject *module)
                         "`module` must be a name, a Python module or a kernpkg.Module, not %R",
                         module);
     PyObject *globals = kp_given(module) ? PyModule_GetDict(module) : PyEval_GetGlobals();
-    return find_named(state, globals ? PyDict_GetItemString(globals, "__name__") : NULL);
+    return find_named(state,
+                      globals ? PyDict_GetItem(globals, state->names[KP_NAME___name__]) : NULL);
 }
 
 bool kp_is_unique(PyObject *module)
@@ -92,9 +126,9 @@ void kp_module_add(KpDecorated *member)
 bool kp_module_hold(KpDecorated *kernel)
 {
     KpModule *module = (KpModule *)kernel->module;
-    PyObject *home = PyDict_GetItem(PyImport_GetModuleDict(), module->name);
-    if (!home || !PyModule_Check(home) || PyModule_GetDict(home) != kernel->globals)
+    if (find_globals(module) != kernel->globals)
         return true;
+    drop_orphans(module);
     /* The code's own name, which a factory cannot vary as it can the function's. */
     PyObject *code = PyObject_GetAttrString(kernel->function, "__code__");
     PyObject *name = code ? PyObject_GetAttrString(code, "co_qualname") : NULL;

@@ -143,7 +143,8 @@ static PyObject *format_of_member(KpState *state, KpType type)
 
 static bool append(PyObject *fields, const char *key, PyObject *stolen)
 {
-    bool ok = stolen && PyList_Append(PyDict_GetItemString(fields, key), stolen) == 0;
+    PyObject *list = stolen ? kp_item_named(fields, key) : NULL;
+    bool ok = list && PyList_Append(list, stolen) == 0;
     Py_XDECREF(stolen);
     return ok;
 }

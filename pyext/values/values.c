@@ -238,9 +238,14 @@ PyObject *kp_convert_value(KpState *state, const KpValue *value)
     }
 }
 
+bool kp_may_hold_back(void)
+{
+    return PyErr_ExceptionMatches(PyExc_Exception) && !PyErr_ExceptionMatches(PyExc_MemoryError);
+}
+
 PyObject *kp_take_exception(void)
 {
-    return PyErr_ExceptionMatches(PyExc_Exception) ? kp_fetch_exception() : NULL;
+    return kp_may_hold_back() ? kp_fetch_exception() : NULL;
 }
 
 PyObject *kp_summarize_exception(PyObject *exception)

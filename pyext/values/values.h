@@ -16,8 +16,10 @@ bool kp_convert_element(KpState *state, KpArena *arena, PyObject *object, KpType
 /* The object for a compile-time value. */
 PyObject *kp_convert_value(KpState *state, const KpValue *value);
 
-/* Clears the pending exception and returns it. One that must not be held back, such as
- * KeyboardInterrupt, stays pending, and the result is NULL. */
+/* Whether the pending exception says something of the user's program, as KeyboardInterrupt and
+ * MemoryError do not. */
+bool kp_may_hold_back(void);
+/* If so, clears it and returns it. Else it stays pending, and the result is NULL. */
 PyObject *kp_take_exception(void);
 /* As in "KeyError: 'x'". */
 PyObject *kp_summarize_exception(PyObject *exception);
