@@ -12,6 +12,7 @@ from numba import float32 as f32, int32, prange, uint32
 
 OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}}
 parallel = numba.njit(parallel=True, cache=True, **OPTIONS)
+uncached = numba.njit(parallel=True, **OPTIONS)  # for those that call on the thread pool
 reordering = numba.njit(
     parallel=True, cache=True, error_model="numpy", fastmath={"contract", "reassoc"}
 )
@@ -39,7 +40,7 @@ def particles(dt, x, y, vx, vy):
         vy[i] = v
 
 
-@numba.njit(parallel=True, **OPTIONS)  # Numba cannot cache the `with`
+@uncached
 def mandelbrot(limit, spacing, counts):
     # Rows differ in cost, so they are handed out a few at a time.
     with numba.parallel_chunksize(8):
@@ -162,7 +163,7 @@ def dot(x, y, total):
     total[0] += partial
 
 
-@parallel
+@uncached
 def histogram(low, scale, x, counts):
     workers = numba.get_num_threads()
     private = np.zeros((workers, counts.size), np.int32)

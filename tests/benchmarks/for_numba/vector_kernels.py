@@ -7,7 +7,7 @@ import numba
 import numpy as np
 from numba import float32 as f32, int32, prange, uint32
 
-from for_numba.kernels import OPTIONS, parallel
+from for_numba.kernels import OPTIONS, parallel, uncached
 
 # LLVM inlines these, far sooner than Numba would.
 helper = numba.njit(forceinline=True, **OPTIONS)
@@ -91,7 +91,7 @@ def rigid_bodies(dt, inertia, torque, orientation, spin, position, velocity, q1,
         q1[i, 3] = real * inverse
 
 
-@parallel
+@uncached
 def springs(stiffness, damping, ends, rest, position, velocity, force):
     # Numba has no atomics on the CPU. One thread adds to the result, and each other to a copy.
     threads = numba.get_num_threads()
