@@ -143,7 +143,7 @@ static bool (*const parts[])(PyObject *module, KpState *state) = {
     kp_init_array,            /* array */
     kp_init_array_functions,  /* zeros, copy, from_numpy */
     kp_init_torch,            /* the memory of tensors */
-    kp_init_directories,      /* _structure, _record_kind */
+    kp_init_directories,      /* the ids of meshes, trees and grids */
     kp_init_builtins,         /* sin, tid and the rest of the table */
     kp_init_modules,          /* Module, set_module_options */
     kp_init_decoration,       /* what the next two share */

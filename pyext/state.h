@@ -65,6 +65,7 @@ typedef struct KpState {
     PyObject *unbound;     /* what a kernel remembers of a name that had no value */
     PyObject *modules;     /* a dict of kernpkg.Module by name */
     PyObject *map_kernels; /* a dict; see map_kernel.c */
+    PyObject *structures, *whole_directories; /* dicts; see directories.h */
     PyTypeObject *lease_type;
     /* NULL until a tensor is seen or asked for; see _torch/memory.py. */
     PyTypeObject *torch_tensor_type, *descriptor_type;

@@ -9,15 +9,48 @@
 
 static const char structures[] = "kernpkg._geometry._structure";
 
-/* A new list of arrays, the first of which is the directory. */
-static PyObject *find_directory(const KpLeaves *leaves, int source, PyObject *device,
+enum { LISTED_DEVICE, LISTED_DIRECTORY, LISTED_RECORD };
+
+/* These two give a list of arrays, the first of which is the directory. It must not be changed. */
+static PyObject *whole_directory(KpState *state, PyObject *device)
+{
+    PyObject *known = PyDict_GetItem(state->whole_directories, device);
+    return known && PyList_Size(known) > 0
+               ? Py_NewRef(known)
+               : kp_call_python(structures, "whole_directory", "(O)", device);
+}
+
+static PyObject *directory_of(KpState *state, PyObject *device, uint64_t id)
+{
+    PyObject *directory = NULL, *record = NULL, *found = NULL;
+    PyObject *key = PyLong_FromUnsignedLongLong(id);
+    if (!key)
+        return NULL;
+    PyObject *entry = Py_XNewRef(PyDict_GetItem(state->structures, key));
+    if (!entry || PyTuple_GetItem(entry, LISTED_DEVICE) != device)
+        found = whole_directory(state, device);
+    else if ((directory = PyObject_CallNoArgs(PyTuple_GetItem(entry, LISTED_DIRECTORY))) &&
+             (record = PyObject_CallNoArgs(PyTuple_GetItem(entry, LISTED_RECORD))))
+        found = directory == Py_None || record == Py_None
+                    ? whole_directory(state, device)
+                    : Py_BuildValue("[OO]", directory, record);
+    Py_XDECREF(record);
+    Py_XDECREF(directory);
+    Py_XDECREF(entry);
+    Py_DECREF(key);
+    return found;
+}
+
+static PyObject *find_directory(const KpKernel *kernel, int source, PyObject *device,
                                 const KpBlock *block)
 {
+    KpState *state = kp_state_of((PyObject *)kernel);
     if (source == KP_ANY_ID)
-        return kp_call_python(structures, "whole_directory", "(O)", device);
-    unsigned long long id;
-    memcpy(&id, block->bytes + kp_argument_offset(leaves->types, (uint32_t)source), sizeof id);
-    return kp_call_python(structures, "directory_of", "(OK)", device, id);
+        return whole_directory(state, device);
+    uint64_t id;
+    memcpy(&id, block->bytes + kp_argument_offset(kernel->leaves.types, (uint32_t)source),
+           sizeof id);
+    return directory_of(state, device, id);
 }
 
 static bool are_arrays(KpState *state, PyObject *list)
@@ -35,7 +68,7 @@ PyObject *kp_pack_directories(const KpKernel *kernel, const KpBuild *build, PyOb
     char *slot = block->bytes + kp_argument_offset(leaves->types, leaves->count);
     PyObject *all = PyList_New(0);
     for (unsigned k = 0; all && k < build->plan.directory_count; k++, slot += sizeof(uint64_t)) {
-        PyObject *arrays = find_directory(leaves, build->plan.directories[k], device, block);
+        PyObject *arrays = find_directory(kernel, build->plan.directories[k], device, block);
         if (arrays && are_arrays(kp_state_of((PyObject *)kernel), arrays) &&
             PyList_SetSlice(all, 0, 0, arrays) == 0)
             memcpy(slot, &((KpArray *)PyList_GetItem(all, 0))->view.data, sizeof(uint64_t));
@@ -85,6 +118,8 @@ static PyMethodDef functions[] = {
 
 bool kp_init_directories(PyObject *module, KpState *state)
 {
-    (void)state;
-    return PyModule_AddFunctions(module, functions) == 0;
+    return (state->structures = PyDict_New()) && (state->whole_directories = PyDict_New()) &&
+           PyModule_AddObjectRef(module, "_structures", state->structures) == 0 &&
+           PyModule_AddObjectRef(module, "_whole_directories", state->whole_directories) == 0 &&
+           PyModule_AddFunctions(module, functions) == 0;
 }

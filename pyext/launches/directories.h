@@ -1,5 +1,11 @@
 /* The hidden arguments through which a kernel finds meshes, trees and grids; see ir/directory.h.
- * kernpkg._geometry._structure makes the directories. */
+ *
+ * kernpkg._geometry._structure makes the directories, and lists them in two dicts of _core, so that
+ * a launch finds them without running Python:
+ *   _structures         by id, a tuple that begins with the device and weak references to the
+ *                       directory of that id alone and to its record
+ *   _whole_directories  by device, the directory of all its ids and then what that leads to. It is
+ *                       empty or absent when it must be made again */
 #ifndef KP_PYEXT_DIRECTORIES_H
 #define KP_PYEXT_DIRECTORIES_H
 

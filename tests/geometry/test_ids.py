@@ -180,9 +180,8 @@ def test_a_struct_keeps_an_array_that_a_kernel_took_from_a_record(device, is_cap
 def test_an_id_lasts_through_the_exit_handlers(run_script):
     script = """
         import atexit
-        atexit.register(lambda: print(grid.id in _structure._register_of(grid.device).entries))
+        atexit.register(lambda: print(grid.id in kp._core._structures))
         import kernpkg as kp
-        from kernpkg._geometry import _structure
         grid = kp.HashGrid(1, 1, 1)
     """
     assert run_script(script).stdout.strip() == "True"

@@ -1,14 +1,14 @@
 """What meshes, trees and grids share: an id, by which a kernel finds a record of their arrays.
 
-`csrc/ir/directory.h` has the layout of a directory. A launch asks here for the directories that its
-kernel needs, and holds what it is given. So an id lasts as long as its structure, or as a launch, a
-tape or a graph that used it.
+`csrc/ir/directory.h` has the layout of a directory. A launch looks up the directories that its
+kernel needs, as `pyext/launches/directories.h` says, and holds what it finds. So an id lasts as
+long as its structure, or as a launch, a tape or a graph that used it.
 """
 
 import heapq
 import itertools
 import weakref
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,38 +30,35 @@ class _Stamp:
 
 
 class _Entry(NamedTuple):
-    words: tuple[int, int, int]  # the id, the kind and the record's address
-    owner: "weakref.ref[Structure]"
+    """The extension reads the first three."""
+
+    device: Device
     directory: "weakref.ref[array[Any]]"  # of this one alone
     record: "weakref.ref[array[Any]]"
-    stamp: "_Stamp"
+    owner: "weakref.ref[Structure]"
+    words: tuple[int, int, int]  # the id, the kind and the record's address
+    stamp: _Stamp
 
 
-@dataclass
-class _Register:
-    """The structures of one device."""
-
-    entries: dict[int, _Entry] = field(default_factory=dict)
-    # The last directory of them all, after the ids that it lists.
-    whole: "tuple[list[int], array[Any]] | None" = None
-    # The last answer of `whole_directory`. Each change puts a new empty list here.
-    answer: "list[array[Any]]" = field(default_factory=list)
-
-    def note_change(self) -> None:
-        self.answer = []
-
-    def strike(self, id: int) -> None:
-        del self.entries[id]
-        heapq.heappush(_free_slots, id % (1 << _SLOT_BITS))
-
-
-_registers: dict[Device, _Register] = {}
+_entries: dict[int, _Entry] = _core._structures
+_answers: "dict[Device, list[array[Any]]]" = _core._whole_directories
+# The last directory of all a device's structures, after the ids that it lists.
+_wholes: "dict[Device, tuple[list[int], array[Any]]]" = {}
 # By the `id()` of their records.
 _owners: "weakref.WeakValueDictionary[int, Structure]" = weakref.WeakValueDictionary()
 
 
-def _register_of(device: Device) -> _Register:
-    return _registers.get(device) or _registers.setdefault(device, _Register())
+def _entries_on(device: Device) -> list[_Entry]:
+    return [entry for entry in list(_entries.values()) if entry.device is device]
+
+
+def _note_change(device: Device) -> None:
+    _answers.pop(device, None)
+
+
+def _strike(id: int) -> None:
+    del _entries[id]
+    heapq.heappush(_free_slots, id % (1 << _SLOT_BITS))
 
 
 def _make_directory(rows: list[tuple[int, int, int]], device: Device) -> "array[Any]":
@@ -75,33 +72,24 @@ def _make_directory(rows: list[tuple[int, int, int]], device: Device) -> "array[
     return array(table, device=device)
 
 
-def directory_of(device: Device, id: int) -> "list[array[Any]]":
-    """A directory for one id, and then what it leads to."""
-    entry = _register_of(device).entries.get(id)
-    directory, record = (entry.directory(), entry.record()) if entry else (None, None)
-    return whole_directory(device) if directory is None or record is None else [directory, record]
-
-
 def whole_directory(device: Device) -> "list[array[Any]]":
     """A directory for any id, and then what it leads to."""
-    register = _register_of(device)
-    if answer := register.answer:
-        return answer
+    answer = _answers.setdefault(device, [])  # which a change meanwhile takes out again
     rows, arrays, has_orphans = [], [], False
-    for entry in list(register.entries.values()):
+    for entry in _entries_on(device):
         directory, record = entry.directory(), entry.record()
         if directory is not None and record is not None:
             rows.append(entry.words)
             arrays += [directory, record]
             has_orphans |= entry.owner() is None
-    ids, whole = [row[0] for row in rows], register.whole
+    ids, whole = [row[0] for row in rows], _wholes.get(device)
     if not whole or whole[0] != ids:
         whole = ids, _make_directory(rows, device)
         if device.is_capturing:  # it is filled only when the graph runs
             return [whole[1], *arrays]
-        register.whole = whole
+        _wholes[device] = whole
     if not has_orphans:  # which the answer would keep from ever ending
-        answer += [whole[1], *arrays]
+        answer[:] = whole[1], *arrays
     return [whole[1], *arrays]
 
 
@@ -110,27 +98,26 @@ def pin_records(device: Device, arrays: "list[array[Any]]") -> None:
     from kernpkg.lib._stamps import check_stamp
 
     wanted = set(map(id, arrays))
-    for entry in list(_register_of(device).entries.values()):
+    for entry in _entries_on(device):
         if id(entry.record()) in wanted:
             arguments = [entry.stamp.stored, entry.stamp.published]
             _core.launch(check_stamp, 1, arguments, device=device, record_tape=False)
 
 
-def _owners_of(arrays: "list[array[Any]]") -> "list[Structure]":
-    return [owner for each in arrays if (owner := _owners.get(id(each))) is not None]
-
-
 def reaches_gradient(device: Device, id: int | None) -> bool:
     """Whether the structure with that id, or for None any, has an array with a gradient."""
-    arrays = whole_directory(device) if id is None else directory_of(device, id)
-    gradients = (each for owner in _owners_of(arrays) for each in owner._gradients().values())
+    entries = _entries_on(device)
+    named = [entry for entry in entries if entry.words[0] == id]
+    owners = (owner for entry in named or entries if (owner := entry.owner()) is not None)
+    gradients = (each for owner in owners for each in owner._gradients().values())
     return any(each is not None for each in gradients)
 
 
 def follow_gradients(arrays: "list[array[Any]]") -> None:
     """Before a launch that may be differentiated, brings the records among `arrays` up to date."""
-    for owner in _owners_of(arrays):
-        owner._follow_gradients()
+    for each in arrays:
+        if (owner := _owners.get(id(each))) is not None:
+            owner._follow_gradients()
 
 
 class Structure:
@@ -155,18 +142,12 @@ class Structure:
         words = self._id, _core._record_kind(self._record), _core._addresses_of(self._record)[0]
         self._directory = _make_directory([words], device)
 
-        register = _register_of(device)
-        register.entries[self._id] = _Entry(
-            words,
-            weakref.ref(self),
-            weakref.ref(self._directory),
-            weakref.ref(self._record),
-            self._stamp,
-        )
-        register.note_change()
-        weakref.finalize(self, register.note_change)
+        references = weakref.ref(self._directory), weakref.ref(self._record), weakref.ref(self)
+        _entries[self._id] = _Entry(device, *references, words, self._stamp)
+        _note_change(device)
+        weakref.finalize(self, _note_change, device)
         # The program's own exit handlers may still query it.
-        weakref.finalize(self._directory, register.strike, self._id).atexit = False
+        weakref.finalize(self._directory, _strike, self._id).atexit = False
 
     @property
     def id(self) -> int:
