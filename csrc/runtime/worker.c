@@ -129,8 +129,10 @@ void kp_rt_print(KpWorker *worker, uint32_t span, const KpScalar *values)
 {
     KpRunner *runner = (KpRunner *)worker;
     KpRun *run = runner->run;
-    const char *format = kp_program_position(run->launch->program, span)->note;
-    if (!kp_output_print(&run->output, format, values) && stop(run))
+    const KpPosition *position = kp_program_position(run->launch->program, span);
+    if (!position || !position->note) /* in a faulty ahead-of-time file */
+        return;
+    if (!kp_output_print(&run->output, position->note, values) && stop(run))
         kp_error_set(run->error, KP_ERROR_MEMORY, NULL, "out of memory for the kernel's output");
     if (runner->is_caller) {
         kp_run_attend(run, kp_nanoseconds());

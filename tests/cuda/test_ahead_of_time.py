@@ -302,6 +302,15 @@ def test_bad_file_is_refused(library, spoil, message):
     assert str(path) in str(caught.value)
 
 
+def test_a_stored_print_that_has_lost_its_format_prints_nothing(library, capsys):
+    library.define('@kp.kernel(module=NAME)\ndef k():\n    kp.printf("%d!", 1)\n')
+    (path,) = library.compile()
+    path.write_bytes(sealed(path.read_bytes().replace(text("%d!"), b"\xff" * 4)))
+    library.load()
+    kp.launch(library.names["k"], 1, [], device="cpu")
+    assert capsys.readouterr().out == ""
+
+
 def test_no_damage_goes_unnoticed(library):
     (path,) = library.compile()
     data = path.read_bytes()
