@@ -37,6 +37,10 @@ static inline void move_each(Row to, Row from, size_t bytes)
 /* Doubles the element up to a tile that stays in the cache, and then repeats that. */
 void kp_replicate(char *data, size_t size, const void *element, size_t element_bytes)
 {
+    if (memcmp(element, (const char *)element + 1, element_bytes - 1) == 0) {
+        memset(data, *(const char *)element, size);
+        return;
+    }
     memcpy(data, element, element_bytes);
     for (size_t filled = element_bytes, tile = filled; filled < size; filled += tile) {
         if (tile < TILE_BYTES)

@@ -1,19 +1,16 @@
+/* Where large blocks lie in memory. Thread-safe. */
 #ifndef KP_RUNTIME_PAGES_H
 #define KP_RUNTIME_PAGES_H
 
 #include <stddef.h>
-#include <stdint.h>
-#include <sys/mman.h>
 
-/* For a large block that is used once: with small pages, faulting them in is much of the work. */
-static inline void *kp_with_huge_pages(void *memory, size_t bytes)
-{
-#ifdef MADV_HUGEPAGE
-    size_t page = (size_t)2 << 20, skipped = -(uintptr_t)memory % page;
-    if (memory && bytes >= skipped + page)
-        madvise((char *)memory + skipped, (bytes - skipped) / page * page, MADV_HUGEPAGE);
-#endif
-    return memory;
-}
+/* Asks for huge pages where they fit inside the block, and returns it. Takes NULL. With small ones,
+ * faults are much of the work on a block that is used once, and misses of the TLB on any other. */
+void *kp_with_huge_pages(void *memory, size_t bytes);
+
+/* What to allocate for `bytes`, which is under 2**63, and then where to start in that allocation:
+ * on a cache line, in huge pages if it is large, and out of step with blocks of the same size. */
+size_t kp_room_for(size_t bytes);
+void *kp_place_in(void *allocation, size_t bytes);
 
 #endif

@@ -13,7 +13,7 @@
 #include "signature.h"
 #include "values/types.h"
 
-enum { ALIGNMENT = 64 }; /* a cache line, and the widest vector */
+#include "runtime/pages.h"
 
 bool kp_read_placement(KpState *state, PyObject *device, PyObject *pinned, KpPlacement *placement)
 {
@@ -64,20 +64,18 @@ KpArray *kp_array_alias(KpArray *array, const KpView *view)
     return alias;
 }
 
-/* NumPy's allocator maps big zeroed blocks lazily, advises huge pages and is seen by tracemalloc.
- * All it lacks is our alignment. */
+/* NumPy's allocator maps big zeroed blocks lazily, and is seen by tracemalloc. */
 static PyObject *allocate_on_host(KpState *state, int64_t size_bytes, bool zeroed, KpView *view)
 {
-    npy_intp padded;
+    npy_intp padded = (npy_intp)kp_room_for((size_t)size_bytes);
     PyObject *block = NULL;
-    if (!__builtin_add_overflow(size_bytes, ALIGNMENT, &padded))
+    if (padded > 0)
         block = zeroed ? PyArray_ZEROS(1, &padded, NPY_UINT8, false)
                        : PyArray_EMPTY(1, &padded, NPY_UINT8, false);
     if (!block)
         return kp_raise(state, KP_EXCEPTION_MEMORY, "cannot allocate %lld bytes for an array",
                         (long long)size_bytes);
-    char *start = PyArray_BYTES((PyArrayObject *)block);
-    view->data = start + -(uintptr_t)start % ALIGNMENT;
+    view->data = kp_place_in(PyArray_BYTES((PyArrayObject *)block), (size_t)size_bytes);
     return block;
 }
 

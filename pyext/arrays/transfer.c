@@ -61,6 +61,26 @@ static KpCudaStream *choose_stream(KpState *state, KpCudaDevice *cuda, PyObject 
     return device ? kp_take_stream(state, device, NULL) : NULL;
 }
 
+static bool fill_run(KpState *state, char *data, int64_t count, const void *element, int64_t bytes)
+{
+    if (count * bytes < UNLOCKED_BYTES) {
+        kp_replicate(data, (size_t)(count * bytes), element, (size_t)bytes);
+        return true;
+    }
+    const KpSettings *settings = kp_global_settings(state);
+    if (!settings)
+        return false;
+    KpMove fill = {{data, 1, {count}, {bytes}, 0},
+                   {(char *)element, 1, .shape = {count}},
+                   count,
+                   bytes,
+                   settings->max_threads};
+    PyThreadState *thread = PyEval_SaveThread();
+    kp_move(&fill, NULL);
+    PyEval_RestoreThread(thread);
+    return true;
+}
+
 static bool fill_bytes(KpState *state, const KpView *destination, const void *element)
 {
     size_t count = (size_t)kp_view_size(destination), bytes = kp_element_bytes(destination->type);
@@ -77,14 +97,9 @@ static bool fill_bytes(KpState *state, const KpView *destination, const void *el
         kp_cuda_stream_release(stream);
         return done;
     }
+    if (kp_view_is_contiguous(destination))
+        return fill_run(state, destination->data, (int64_t)count, element, (int64_t)bytes);
     KpType type = kp_element_of(destination->type);
-    if (!kp_is_scalar(type) && kp_view_is_contiguous(destination)) {
-        PyThreadState *thread = count * bytes >= UNLOCKED_BYTES ? PyEval_SaveThread() : NULL;
-        kp_replicate(destination->data, count * bytes, element, bytes);
-        if (thread)
-            PyEval_RestoreThread(thread);
-        return true;
-    }
     PyObject *source = borrow(&(KpView){(char *)element, {1}, .type = kp_array_of(type, 1)});
     bool ok = source && assign(destination, source);
     Py_XDECREF(source);
