@@ -71,7 +71,8 @@ typedef enum KpSharing {
     /* Only reductions into fixed elements: each call of the entry ends with one real atomic. */
     KP_SHARING_REGISTER,
     /* Only reductions, of one kind: they update plainly, one lane after another. So a worker needs
-     * the array to itself, or a buffer of its own that the runtime fills and merges. */
+     * to itself the rows that its threads' indices name, which are all that it touches, or else a
+     * buffer of its own that the runtime fills and merges. */
     KP_SHARING_BUFFER,
 } KpSharing;
 
@@ -94,7 +95,12 @@ typedef struct KpParameterUse {
     bool writes_held;           /* of a table of buckets: the kernel writes their elements */
     bool own_element;           /* every access is at exactly [tid()] */
     KpSharing sharing;
-    KpAtomic reduction; /* for KP_SHARING_BUFFER */
+    KpAtomic reduction; /* for KP_SHARING_BUFFER, or with `may_merge` */
+    /* These four are 0 in code that was compiled ahead of time. */
+    uint8_t update_count; /* of a thread's atomics on it, counting each loop once */
+    bool may_merge;       /* KP_SHARING_REGISTER would also work on buffers */
+    uint8_t row_term;     /* of the formula, or 0: every index of a KP_SHARING_BUFFER array... */
+    uint8_t row_axis;     /* ...along this axis */
     /* Of its sums of floats, under `deterministic`; see ir/exact_sum.h. */
     uint8_t summed; /* the kp_sum_bit of each type that goes to an accumulator */
     bool sums_own;  /* or else they are on each thread's own elements, and stay as they are */
@@ -119,6 +125,22 @@ typedef struct KpSuspects {
     KpSuspectPair pairs[KP_MAX_SUSPECT_PAIRS]; /* those that pass one array for both */
 } KpSuspects;
 
+enum { KP_MAX_TERMS = 128 };
+
+/* An operation of the IR on earlier terms, where 0 stands for no operand. UNDEF is any value, and
+ * LOOP any from one operand to the other. */
+typedef struct KpTerm {
+    uint8_t op, type; /* a KpOp, and bool or an integer type other than uint64 */
+    uint8_t args[3];
+    int64_t value; /* of a CONST; the axis of a TID; the offset in the block of an ARGUMENT */
+} KpTerm;
+
+/* Indices in terms of the thread and the arguments: from passes/formula.c, for runtime/rows.h. */
+typedef struct KpFormula {
+    unsigned count;
+    KpTerm terms[KP_MAX_TERMS];
+} KpFormula;
+
 /* What the runtime must know of a kernel. The same for all its variants. */
 typedef struct KpPlan {
     unsigned rank;  /* the most names that a tid() unpacks; 0 when there is no tid(), and then
@@ -134,6 +156,7 @@ typedef struct KpPlan {
     unsigned directory_count;
     int16_t directories[KP_MAX_DIRECTORIES];
     KpSuspects suspects;
+    KpFormula formula;
     KpParameterUse uses[KP_MAX_PARAMETERS];
 } KpPlan;
 

@@ -94,6 +94,8 @@ static bool rewrite(KpRewriter *r, KpRef ref, const KpInst *inst)
     uint16_t flags = (sharing == KP_SHARING_REGISTER ? KP_FLAG_REGISTER : 0) |
                      (sharing == KP_SHARING_BUFFER ? KP_FLAG_BUFFER : 0) |
                      (c->waits ? KP_FLAG_ORDERED : 0);
+    if (sharing == KP_SHARING_BUFFER && c->plan.uses[parameter].row_term)
+        kp_remark(c->remarks, inst->span, "atomic", "slabs", 0);
     if (sharing == KP_SHARING_OWN) {
         kp_remark(c->remarks, inst->span, "atomic", "own", 0);
         relax_group(r, ref, flags, KP_FLAG_LIKELY);

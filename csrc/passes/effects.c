@@ -114,6 +114,7 @@ bool *kp_find_fixed(KpArena *arena, const KpFunction *kernel, bool with_tid)
 typedef struct Pattern {
     uint8_t not_tid[KP_MAX_RANK]; /* for each launch axis, the positions where it is ever absent */
     uint32_t kinds;               /* a bit for each KpAtomic */
+    uint8_t update_count;
     bool uses_result, has_moving_index, has_halves;
 } Pattern;
 
@@ -140,6 +141,7 @@ static void survey_access(void *context, const KpFunction *kernel, KpRef ref)
     }
     if (inst->op == KP_ATOMIC) {
         pattern->kinds |= 1U << inst->immediate;
+        pattern->update_count += pattern->update_count < UINT8_MAX;
         pattern->has_halves |= kp_is_half(inst->type);
         pattern->uses_result |= s->use_counts[ref] > 0;
     }
@@ -150,7 +152,8 @@ static KpParameterUse summarise(uint8_t bits, const Pattern *pattern, KpType arr
     KpParameterUse use = {.read = bits & (LOADS | UPDATES),
                           .written = bits & (STORES | UPDATES),
                           .atomic = bits & UPDATES,
-                          .writes_held = bits & WRITES_HELD};
+                          .writes_held = bits & WRITES_HELD,
+                          .update_count = pattern->update_count};
     bool is_own = rank && bits && !(bits & INDIRECT);
     use.own_element = is_own && kp_rank_of(array) == rank;
     for (unsigned axis = 0; axis < rank; axis++) {
@@ -163,9 +166,12 @@ static KpParameterUse summarise(uint8_t bits, const Pattern *pattern, KpType arr
                __builtin_popcount(pattern->kinds) == 1) {
         use.reduction = __builtin_ctz(pattern->kinds);
         /* The runtime merges buffers of one scalar type. */
-        bool has_buffers = kp_is_scalar(kp_component_of(kp_element_of(array)));
+        KpType scalar = kp_component_of(kp_element_of(array));
+        bool has_buffers = kp_is_scalar(scalar);
         if (kp_is_reduction(use.reduction) && (has_buffers || !pattern->has_moving_index))
             use.sharing = pattern->has_moving_index ? KP_SHARING_BUFFER : KP_SHARING_REGISTER;
+        use.may_merge =
+            use.sharing == KP_SHARING_REGISTER && has_buffers && kp_element_bytes(scalar) >= 4;
     }
     return use;
 }
@@ -185,4 +191,6 @@ void kp_find_uses(KpCompile *c, unsigned rank, KpParameterUse *uses)
             bits |= INDIRECT | (bits & EXPOSED ? t.foreign_bits : 0);
         uses[k] = summarise(bits, &s.patterns[k], kp_inst(kernel, params->items[k])->type, rank);
     }
+    if (!c->device)
+        kp_find_formula(c, uses);
 }

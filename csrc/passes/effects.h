@@ -6,6 +6,8 @@
 
 /* Fills a use for each of the kernel's parameters, given the rank of its tid(). */
 void kp_find_uses(KpCompile *c, unsigned rank, KpParameterUse *uses);
+/* Its last step, for the CPU: the plan's formula, and the uses' terms in it. */
+void kp_find_formula(KpCompile *c, KpParameterUse *uses);
 
 /* Whether the exit of some loop depends on an atomic inside it. */
 bool kp_may_wait(KpCompile *c);

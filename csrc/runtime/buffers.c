@@ -1,183 +1,160 @@
 #include "runtime/buffers.h"
 
+#include "runtime/merge.h"
+#include "runtime/move.h"
+#include "runtime/pages.h"
 #include "runtime/parallel.h"
 
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum { ALIGNMENT = 128 }; /* so that no two workers' buffers share a cache line */
-enum { MERGES_PER_GRAIN = 1 << 16, MIN_GRAIN = 1 << 10 };
+/* A grain of the array stays in the cache while each buffer is merged into it. */
+enum { MERGED_BYTES_PER_GRAIN = 256 << 10, MIN_GRAIN_BYTES = 4 << 10 };
 
 static size_t padded(size_t size)
 {
     return (size + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
 }
 
-static size_t buffer_bytes(void *block, const KpArrayCursor *at)
+static bool has_buffer(const KpBuffers *buffers, const KpArrayCursor *at)
 {
-    return padded((size_t)kp_element_count(kp_array_in(block, at), at->rank) * at->element_bytes);
+    return buffers->strategy->ways[at->parameter] == KP_WAY_BUFFERS;
 }
 
-static void fill_with_identity(char *buffer, size_t size, const KpArrayCursor *at)
+static int64_t element_count(const KpBuffers *buffers, const KpArrayCursor *at)
 {
-    char line[ALIGNMENT];
-    KpType scalar = kp_component_of(at->element);
-    KpScalar identity = kp_atomic_identity(at->use->reduction, scalar);
-    for (size_t offset = 0; offset < sizeof line; offset += kp_element_bytes(scalar))
-        kp_scalar_store(scalar, line + offset, identity);
-    for (size_t offset = 0; offset < size; offset += sizeof line)
-        memcpy(buffer + offset, line, sizeof line);
+    return kp_element_count(kp_array_in(buffers->launch->arguments, at), at->rank);
 }
 
-void *kp_buffers_create(const KpLaunch *launch, void *block)
+static size_t buffer_bytes(const KpBuffers *buffers, const KpArrayCursor *at)
 {
-    size_t block_bytes = kp_block_bytes(launch), size = padded(block_bytes);
+    return padded((size_t)element_count(buffers, at) * at->element_bytes);
+}
+
+bool kp_buffers_create(KpBuffers *buffers, const KpLaunch *launch, const KpStrategy *strategy)
+{
+    *buffers = (KpBuffers){.launch = launch, .strategy = strategy};
+    size_t block_bytes = padded(kp_block_bytes(launch));
     for (KpArrayCursor at = {0}; kp_next_array(launch, &at);)
-        if (kp_needs_buffer(block, &at))
-            size += buffer_bytes(block, &at);
-    char *copy = aligned_alloc(ALIGNMENT, size);
-    if (!copy)
-        return NULL;
-    memcpy(copy, block, block_bytes);
+        buffers->part_bytes += has_buffer(buffers, &at) ? buffer_bytes(buffers, &at) : 0;
+    buffers->part_bytes += buffers->part_bytes ? block_bytes : 0;
+    size_t size = block_bytes + (strategy->workers - 1) * buffers->part_bytes;
+    if (!(buffers->allocation = malloc(kp_room_for(size))))
+        return false;
+    char *start = kp_place_in(buffers->allocation, size);
+    buffers->block = memcpy(start, launch->arguments, kp_block_bytes(launch));
+    buffers->parts = start + block_bytes;
+    for (KpArrayCursor at = {0}; kp_next_array(launch, &at);)
+        if (strategy->ways[at.parameter] == KP_WAY_ATOMICS)
+            kp_array_in(buffers->block, &at)->relaxed = 0;
+    return true;
+}
 
+void kp_buffers_free(KpBuffers *buffers)
+{
+    free(buffers->allocation);
+}
+
+static void make_dense(KpArrayArgument *array, const KpArrayCursor *at)
+{
+    uint64_t stride = at->element_bytes;
+    for (unsigned axis = at->rank; axis-- > 0; stride *= (uint64_t)array->shape[axis])
+        array->strides[axis] = (int64_t)stride;
+}
+
+void *kp_buffers_fill(const KpBuffers *buffers, unsigned worker)
+{
+    if (worker == 0 || !buffers->part_bytes)
+        return buffers->block;
+    size_t block_bytes = kp_block_bytes(buffers->launch);
+    char *copy =
+        memcpy(buffers->parts + (worker - 1) * buffers->part_bytes, buffers->block, block_bytes);
     char *buffer = copy + padded(block_bytes);
-    for (KpArrayCursor at = {0}; kp_next_array(launch, &at);) {
-        if (!kp_needs_buffer(block, &at))
+    for (KpArrayCursor at = {0}; kp_next_array(buffers->launch, &at);) {
+        size_t size = has_buffer(buffers, &at) ? buffer_bytes(buffers, &at) : 0;
+        if (!size)
             continue;
-        KpArrayArgument *array = kp_array_in(copy, &at);
-        array->data = buffer;
-        uint64_t stride = at.element_bytes;
-        for (unsigned axis = at.rank; axis-- > 0; stride *= (uint64_t)array->shape[axis])
-            array->strides[axis] = (int64_t)stride;
-        fill_with_identity(buffer, buffer_bytes(block, &at), &at);
-        buffer += buffer_bytes(block, &at);
+        kp_array_in(copy, &at)->data = buffer;
+        make_dense(kp_array_in(copy, &at), &at);
+        KpType scalar = kp_component_of(at.element);
+        uint64_t identity;
+        kp_scalar_store(scalar, &identity, kp_atomic_identity(at.use->reduction, scalar));
+        kp_replicate(buffer, size, &identity, kp_element_bytes(scalar));
+        buffer += size;
     }
     return copy;
 }
 
-/* Part of one row of an array, and the same elements of a buffer. */
-typedef struct Row {
-    char *target;
-    int64_t stride;
-    const void *source;
-    int64_t count;
-} Row;
-
-/* Signed addition is done as unsigned, which wraps. Float min and max skip NaN, their identity. */
-#define MERGE(Type, combined)                                 \
-    for (int64_t i = 0; i < row.count; i++) {                 \
-        Type *target = (Type *)(row.target + i * row.stride); \
-        Type a = *target, b = ((const Type *)row.source)[i];  \
-        *target = (Type)(combined);                           \
-    }                                                         \
-    return
-
-#define MERGE_INTEGERS(name, Type, Unsigned)      \
-    static void name(Row row, KpAtomic reduction) \
-    {                                             \
-        switch (reduction) {                      \
-        case KP_ATOMIC_MIN:                       \
-            MERGE(Type, b < a ? b : a);           \
-        case KP_ATOMIC_MAX:                       \
-            MERGE(Type, b > a ? b : a);           \
-        case KP_ATOMIC_AND:                       \
-            MERGE(Unsigned, (a) & (b));           \
-        case KP_ATOMIC_OR:                        \
-            MERGE(Unsigned, a | b);               \
-        case KP_ATOMIC_XOR:                       \
-            MERGE(Unsigned, a ^ b);               \
-        default:                                  \
-            MERGE(Unsigned, a + b);               \
-        }                                         \
-    }
-
-#define MERGE_FLOATS(name, Type)                                   \
-    static void name(Row row, KpAtomic reduction)                  \
-    {                                                              \
-        switch (reduction) {                                       \
-        case KP_ATOMIC_MIN:                                        \
-            MERGE(Type, b < a || (isnan(a) && !isnan(b)) ? b : a); \
-        case KP_ATOMIC_MAX:                                        \
-            MERGE(Type, b > a || (isnan(a) && !isnan(b)) ? b : a); \
-        default:                                                   \
-            MERGE(Type, a + b);                                    \
-        }                                                          \
-    }
-
-MERGE_INTEGERS(merge_i8, int8_t, uint8_t)
-MERGE_INTEGERS(merge_i16, int16_t, uint16_t)
-MERGE_INTEGERS(merge_i32, int32_t, uint32_t)
-MERGE_INTEGERS(merge_i64, int64_t, uint64_t)
-MERGE_INTEGERS(merge_u8, uint8_t, uint8_t)
-MERGE_INTEGERS(merge_u16, uint16_t, uint16_t)
-MERGE_INTEGERS(merge_u32, uint32_t, uint32_t)
-MERGE_INTEGERS(merge_u64, uint64_t, uint64_t)
-MERGE_FLOATS(merge_f32, float)
-MERGE_FLOATS(merge_f64, double)
-
-static void (*const merge_row[KP_SCALAR_END])(Row row, KpAtomic reduction) = {
-    [KP_BOOL] = merge_u8, [KP_I8] = merge_i8,   [KP_I16] = merge_i16, [KP_I32] = merge_i32,
-    [KP_I64] = merge_i64, [KP_U8] = merge_u8,   [KP_U16] = merge_u16, [KP_U32] = merge_u32,
-    [KP_U64] = merge_u64, [KP_F32] = merge_f32, [KP_F64] = merge_f64,
-};
-
-/* A row of tensors is a longer one of their components, or if it has gaps, one for each. */
-static void merge_components(Row row, const KpArrayCursor *at)
-{
-    KpType scalar = kp_component_of(at->element);
-    int64_t bytes = kp_element_bytes(scalar), each = at->element_bytes / bytes;
-    if (each == 1) {
-        merge_row[scalar](row, at->use->reduction);
-        return;
-    }
-    int64_t step = row.stride == at->element_bytes ? row.count : 1;
-    for (int64_t i = 0; i < row.count; i += step)
-        merge_row[scalar]((Row){row.target + i * row.stride, bytes,
-                                (const char *)row.source + i * at->element_bytes, step * each},
-                          at->use->reduction);
-}
-
 typedef struct Merge {
     const KpArrayCursor *at;
-    const KpArrayArgument *array;
+    KpArrayArgument array;
+    unsigned rank; /* 1 if it is contiguous, however short its rows */
     void *const *copies;
     unsigned copy_count;
+    void (*merge_row)(KpMergedRow row, const KpArrayCursor *at);
 } Merge;
 
 static void merge_elements(void *context, int64_t begin, int64_t end)
 {
     const Merge *merge = context;
     const KpArrayCursor *at = merge->at;
-    const KpArrayArgument *array = merge->array;
-    unsigned last = at->rank - 1;
+    const KpArrayArgument *array = &merge->array;
+    unsigned last = merge->rank - 1;
     while (begin < end) {
         int64_t rest_of_row = array->shape[last] - begin % array->shape[last];
-        Row row = {.target = array->data,
-                   .stride = array->strides[last],
-                   .count = rest_of_row < end - begin ? rest_of_row : end - begin};
+        KpMergedRow row = {.target = array->data,
+                           .stride = array->strides[last],
+                           .count = rest_of_row < end - begin ? rest_of_row : end - begin};
         int64_t index = begin;
-        for (unsigned axis = at->rank; axis-- > 0; index /= array->shape[axis])
+        for (unsigned axis = merge->rank; axis-- > 0; index /= array->shape[axis])
             row.target += index % array->shape[axis] * array->strides[axis];
         for (unsigned copy = 0; copy < merge->copy_count; copy++) {
-            if (!merge->copies[copy])
-                continue;
             row.source = kp_array_in(merge->copies[copy], at)->data + begin * at->element_bytes;
-            merge_components(row, at);
+            merge->merge_row(row, at);
         }
         begin += row.count;
     }
 }
 
-void kp_buffers_merge(const KpLaunch *launch, void *block, void *const *copies, unsigned copy_count,
-                      unsigned max_threads)
+static Merge merge_into(void *block, const KpArrayCursor *at, void *const *copies, unsigned count)
 {
-    for (KpArrayCursor at = {0}; kp_next_array(launch, &at);) {
-        if (!kp_needs_buffer(block, &at))
-            continue;
-        Merge merge = {&at, kp_array_in(block, &at), copies, copy_count};
-        kp_parallel_for(
-            kp_element_count(merge.array, at.rank), MIN_GRAIN + MERGES_PER_GRAIN / copy_count,
-            kp_elements_are_distinct(merge.array, &at) ? max_threads : 1, merge_elements, &merge);
+    Merge merge = {at, *kp_array_in(block, at), at->rank, copies, count, kp_merge_row};
+    KpArrayArgument dense = merge.array;
+    make_dense(&dense, at);
+    if (memcmp(dense.strides, merge.array.strides, at->rank * sizeof *dense.strides) == 0) {
+        merge.array.shape[0] = kp_element_count(&dense, at->rank);
+        merge.array.strides[0] = at->element_bytes;
+        merge.rank = 1;
     }
+    return merge;
+}
+
+/* Launches that flush registers to one array do not take turns, so the last step is atomic. */
+static void merge_totals(const KpBuffers *buffers, const KpArrayCursor *at, void *const *copies,
+                         unsigned count)
+{
+    Merge merge = merge_into(copies[0], at, copies + 1, count - 1);
+    merge_elements(&merge, 0, element_count(buffers, at));
+    merge = merge_into(buffers->block, at, copies, 1);
+    merge.merge_row = kp_merge_row_atomically;
+    merge_elements(&merge, 0, element_count(buffers, at));
+}
+
+static void merge_scattered(const KpBuffers *buffers, const KpArrayCursor *at, void *const *copies,
+                            unsigned count)
+{
+    Merge merge = merge_into(buffers->block, at, copies, count);
+    int64_t grain_bytes = MIN_GRAIN_BYTES + MERGED_BYTES_PER_GRAIN / count;
+    bool may_share = kp_elements_are_distinct(kp_array_in(buffers->block, at), at);
+    kp_parallel_for(element_count(buffers, at), kp_divide_up(grain_bytes, at->element_bytes),
+                    may_share ? buffers->strategy->workers : 1, merge_elements, &merge);
+}
+
+void kp_buffers_merge(const KpBuffers *buffers, void *const *copies, unsigned copy_count)
+{
+    for (KpArrayCursor at = {0}; copy_count && kp_next_array(buffers->launch, &at);)
+        if (has_buffer(buffers, &at))
+            (at.use->sharing == KP_SHARING_REGISTER ? merge_totals : merge_scattered)(
+                buffers, &at, copies, copy_count);
 }

@@ -13,11 +13,12 @@ typedef struct Share {
 struct KpChunks {
     KpRange range;
     int64_t chunk_size;
-    unsigned share_count;
+    unsigned share_count, shares_tried;
     Share shares[];
 };
 
-KpChunks *kp_chunks_create(KpRange range, int64_t chunk_size, unsigned share_count)
+KpChunks *kp_chunks_create(KpRange range, int64_t chunk_size, unsigned share_count,
+                           unsigned shares_tried)
 {
     KpChunks *chunks = aligned_alloc(_Alignof(Share), sizeof *chunks + share_count * sizeof(Share));
     if (!chunks)
@@ -25,6 +26,7 @@ KpChunks *kp_chunks_create(KpRange range, int64_t chunk_size, unsigned share_cou
     chunks->range = range;
     chunks->chunk_size = chunk_size;
     chunks->share_count = share_count;
+    chunks->shares_tried = shares_tried < share_count ? shares_tried : share_count;
     int64_t count = kp_divide_up(range.end - range.begin, chunk_size), next = 0;
     for (unsigned i = 0; i < share_count; i++) {
         atomic_init(&chunks->shares[i].next, next);
@@ -36,7 +38,8 @@ KpChunks *kp_chunks_create(KpRange range, int64_t chunk_size, unsigned share_cou
 
 bool kp_chunks_claim(KpChunks *chunks, KpClaim *claim)
 {
-    for (; claim->shares_finished < chunks->share_count; claim->shares_finished++) {
+    unsigned limit = claim->worker ? chunks->shares_tried : chunks->share_count;
+    for (; claim->shares_finished < limit; claim->shares_finished++) {
         Share *share =
             &chunks->shares[(claim->worker + claim->shares_finished) % chunks->share_count];
         /* Looking first lets all the workers that pass a finished share keep it in their caches. */

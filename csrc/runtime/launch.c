@@ -18,92 +18,127 @@
 /* How often a caller that waits for workers looks after their output. */
 enum { WAIT_SLICE = 5 * KP_MILLISECOND };
 
+/* What one worker writes, and the caller reads at the end. */
+typedef struct Member {
+    KP_OWN_CACHE_LINE int64_t busy_time;
+    void *block; /* the arguments that it runs with; NULL until it has claimed a chunk */
+} Member;
+
+/* Not on the caller's stack, where its writes would fall on lines that all the workers read. */
 typedef struct Team {
     KpRun *run;
-    KpChunks *chunks;
-    void *block;   /* the launch's, with this run's choice of atomics */
-    void **copies; /* of the block, by worker; NULL when no array needs buffers */
-    _Atomic int64_t busy_time;
+    KpStrategy strategy;
+    KpBuffers buffers;
+    KpChunks *chunks[KP_MAX_SLAB_PHASES]; /* of threads, or else of slabs */
+    unsigned phase;
+    Member members[];
 } Team;
 
-static void run_chunks(Team *team, KpRunner *runner, const void *block, KpClaim *claim)
+/* A slab is run a chunk at a time, so that the caller sees signals and all see a fault. */
+static bool run_claim(const Team *team, KpRunner *runner, const void *block, KpRange claimed)
 {
-    int64_t start = kp_nanoseconds();
-    while (kp_runner_call(runner, block, claim->range) && kp_chunks_claim(team->chunks, claim))
+    const KpSlabs *slabs = &team->strategy.slabs;
+    KpRange rest =
+        slabs->count ? kp_slab(slabs, claimed.begin * slabs->phase_count + team->phase) : claimed;
+    for (int64_t size = team->strategy.chunk_size; rest.begin < rest.end; rest.begin += size) {
+        KpRange chunk = {rest.begin, rest.end - rest.begin < size ? rest.end : rest.begin + size};
+        if (!kp_runner_call(runner, block, chunk))
+            return false;
         if (runner->is_caller)
-            kp_run_attend(team->run, kp_nanoseconds());
-    atomic_fetch_add_explicit(&team->busy_time, kp_nanoseconds() - start, memory_order_relaxed);
+            kp_run_attend(runner->run, kp_nanoseconds());
+    }
+    return true;
+}
+
+static void run_claims(Team *team, KpRunner *runner, KpClaim *claim)
+{
+    Member *member = &team->members[claim->worker];
+    if (!member->block)
+        member->block = kp_buffers_fill(&team->buffers, claim->worker);
+    int64_t start = kp_nanoseconds();
+    while (run_claim(team, runner, member->block, claim->range) &&
+           kp_chunks_claim(team->chunks[team->phase], claim)) {
+    }
+    member->busy_time += kp_nanoseconds() - start;
 }
 
 static void help(void *context, unsigned worker)
 {
     Team *team = context;
-    void *block = team->block;
-    /* A worker without memory sits out: its real atomics would race with the caller's plain adds.
-     */
-    if (team->copies &&
-        !(block = team->copies[worker] = kp_buffers_create(team->run->launch, block)))
-        return;
     KpRunner runner;
     kp_runner_start(&runner, team->run, false);
     KpClaim claim = {.worker = worker};
-    if (kp_chunks_claim(team->chunks, &claim))
-        run_chunks(team, &runner, block, &claim);
+    if (kp_chunks_claim(team->chunks[team->phase], &claim))
+        run_claims(team, &runner, &claim);
 }
 
-static bool needs_buffers(const KpLaunch *launch, void *block)
+static void free_team(Team *team)
 {
-    for (KpArrayCursor at = {0}; kp_next_array(launch, &at);)
-        if (kp_needs_buffer(block, &at))
-            return true;
-    return false;
+    for (unsigned phase = 0; phase < KP_MAX_SLAB_PHASES; phase++)
+        free(team->chunks[phase]);
+    kp_buffers_free(&team->buffers);
+    free(team);
 }
 
-/* Runs the rest of the launch and measures work->thread_time. False if it could not start. */
-static bool run_in_parallel(KpRunner *caller, KpForecast *work, unsigned workers)
+/* NULL without memory. */
+static Team *create_team(KpRun *run, const KpStrategy *strategy)
+{
+    Team *team = aligned_alloc(_Alignof(Team), sizeof *team + strategy->workers * sizeof(Member));
+    if (!team)
+        return NULL;
+    *team = (Team){.run = run, .strategy = *strategy};
+    memset(team->members, 0, strategy->workers * sizeof(Member));
+    bool done = kp_buffers_create(&team->buffers, run->launch, &team->strategy);
+    const KpSlabs *slabs = &strategy->slabs;
+    for (unsigned phase = 0; done && phase < slabs->phase_count; phase++)
+        done = (team->chunks[phase] = kp_chunks_create(
+                    slabs->count ? (KpRange){0, slabs->count / slabs->phase_count} : slabs->threads,
+                    slabs->count ? 1 : strategy->chunk_size, strategy->share_count,
+                    strategy->shares_tried));
+    if (done)
+        return team;
+    free_team(team);
+    return NULL;
+}
+
+static void run_phase(Team *team, KpRunner *caller)
+{
+    KpClaim claim = {.worker = 0};
+    kp_chunks_claim(team->chunks[team->phase], &claim);
+    kp_pool_offer(team->strategy.workers, help, team);
+    run_claims(team, caller, &claim);
+    while (!kp_pool_collect(WAIT_SLICE))
+        kp_run_attend(team->run, kp_nanoseconds());
+}
+
+/* Runs the rest of the launch and measures work->thread_time. False if it could not start.
+ * Not inlined, so that a launch on one thread needs little stack. */
+__attribute__((noinline)) static bool run_in_parallel(KpRunner *caller, KpForecast *work,
+                                                      const KpStrategy *strategy)
 {
     if (!kp_pool_acquire())
         return false;
     KpRun *run = caller->run;
-    const KpLaunch *launch = run->launch;
-    const KpPlan *plan = launch->plan;
-    /* Such a kernel may wait for earlier threads, which must then be running or done. */
-    bool in_order = plan->width == 1 && plan->has_loops;
-    KpRange rest = {launch->thread_count - work->thread_count, launch->thread_count};
-    size_t block_bytes = kp_block_bytes(launch);
-    Team team = {
-        .run = run,
-        .chunks = kp_chunks_create(rest, kp_parallel_chunk(launch, *work, workers),
-                                   in_order ? 1 : workers),
-        .block = calloc(1, block_bytes + workers * sizeof *team.copies),
-    };
-    if (!team.chunks || !team.block) {
-        kp_pool_release();
-        free(team.chunks);
-        free(team.block);
-        return false;
-    }
-    memcpy(team.block, launch->arguments, block_bytes);
-    double atomics_time = kp_choose_atomics(launch, *work, workers, team.block);
-    if (needs_buffers(launch, team.block))
-        team.copies = (void **)((char *)team.block + block_bytes);
-
-    KpClaim claim = {.worker = 0};
-    kp_chunks_claim(team.chunks, &claim);
-    kp_pool_offer(workers, help, &team);
-    run_chunks(&team, caller, team.block, &claim);
-    while (!kp_pool_collect(WAIT_SLICE))
-        kp_run_attend(run, kp_nanoseconds());
+    Team *team = create_team(run, strategy);
+    for (; team && team->phase < strategy->slabs.phase_count && !run->stopped; team->phase++)
+        run_phase(team, caller);
     kp_pool_release();
+    if (!team)
+        return false;
 
-    if (team.copies && !run->stopped)
-        kp_buffers_merge(launch, team.block, team.copies, workers, workers);
-    for (unsigned worker = 0; team.copies && worker < workers; worker++)
-        free(team.copies[worker]);
-    free(team.chunks);
-    free(team.block);
-    double measured = (double)team.busy_time / (double)work->thread_count;
-    work->thread_time = fmax(measured - atomics_time, measured / 16);
+    int64_t busy_time = 0;
+    void *copies[KP_MAX_WORKERS];
+    unsigned copy_count = 0;
+    for (unsigned worker = 0; worker < strategy->workers; worker++) {
+        busy_time += team->members[worker].busy_time;
+        if (worker > 0 && team->members[worker].block)
+            copies[copy_count++] = team->members[worker].block;
+    }
+    if (!run->stopped)
+        kp_buffers_merge(&team->buffers, copies, copy_count);
+    free_team(team);
+    double measured = (double)busy_time / (double)work->thread_count;
+    work->thread_time = fmax(measured - strategy->atomics_time, measured / 16);
     return true;
 }
 
@@ -115,8 +150,9 @@ static void run_timed(KpRunner *caller, KpCode *code, unsigned limit)
                        atomic_load_explicit(&code->thread_nanoseconds, memory_order_relaxed)};
     int64_t start = kp_nanoseconds(), done = 0;
     while (work.thread_count > 0) {
-        unsigned workers = kp_choose_workers(launch, work, limit);
-        if (workers > 1 && run_in_parallel(caller, &work, workers))
+        KpStrategy strategy;
+        if (kp_choose_strategy(launch, work, limit, &strategy) &&
+            run_in_parallel(caller, &work, &strategy))
             break;
         KpRange chunk = {done, done + kp_serial_chunk(launch, work, limit)};
         if (!kp_runner_call(caller, launch->arguments, chunk))

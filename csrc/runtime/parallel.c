@@ -26,7 +26,7 @@ static bool run_on_pool(int64_t count, int64_t grain, unsigned max_threads, Loop
     workers = chunk_count < workers ? (unsigned)chunk_count : workers;
     if (workers < 2 || !kp_pool_acquire())
         return false;
-    loop.chunks = kp_chunks_create((KpRange){0, count}, grain, workers);
+    loop.chunks = kp_chunks_create((KpRange){0, count}, grain, workers, workers);
     bool ran = loop.chunks;
     if (ran) {
         kp_pool_offer(workers, work, &loop);

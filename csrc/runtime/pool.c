@@ -12,7 +12,7 @@
 #include <pthread.h>
 #include <stddef.h>
 
-enum { MAX_WORKERS = 1024, FAN_OUT = 8 };
+enum { FAN_OUT = 8 };
 /* Long enough to bridge the Python between two launches, since waking takes tens of microseconds.
  */
 enum { SPIN = 200 * KP_MICROSECOND };
@@ -25,14 +25,14 @@ typedef struct Mailbox {
     KP_OWN_CACHE_LINE KpFlag state;
 } Mailbox;
 
-static Mailbox mailboxes[MAX_WORKERS];
+static Mailbox mailboxes[KP_MAX_WORKERS];
 
 static struct {
-    _Atomic unsigned size; /* 0 until it is first needed */
+    KP_OWN_CACHE_LINE _Atomic unsigned size; /* 0 until it is first needed */
     atomic_bool held;
     unsigned thread_count; /* started, as workers from 1 up */
-    /* The offer. */
-    unsigned worker_count;
+    /* The offer, which all the workers read. */
+    KP_OWN_CACHE_LINE unsigned worker_count;
     KpTask *task;
     void *context;
     fenv_t environment;
@@ -88,7 +88,7 @@ unsigned kp_pool_size(unsigned max_threads)
     unsigned size = atomic_load_explicit(&pool.size, memory_order_relaxed);
     if (size == 0) {
         size = kp_count_cores();
-        size = size < MAX_WORKERS ? size : MAX_WORKERS;
+        size = size < KP_MAX_WORKERS ? size : KP_MAX_WORKERS;
         atomic_store_explicit(&pool.size, size, memory_order_relaxed);
     }
     return max_threads && max_threads < size ? max_threads : size;

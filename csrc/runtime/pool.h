@@ -6,6 +6,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+enum { KP_MAX_WORKERS = 1024 };
+
 typedef void KpTask(void *context, unsigned worker);
 
 /* The most workers that a caller can have, itself included, under a limit (0 for none). */

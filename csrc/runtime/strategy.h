@@ -1,9 +1,10 @@
-/* The cost model of a launch: how many workers, in what chunks, and with which kind of atomics.
- * Any answer gives correct results. Times are in nanoseconds. Thread-safe. */
+/* The cost model of a launch: how many workers, in what chunks, and how they share the arrays that
+ * they reduce into. Times are in nanoseconds, and a wrong one costs only speed. Thread-safe. */
 #ifndef KP_RUNTIME_STRATEGY_H
 #define KP_RUNTIME_STRATEGY_H
 
 #include "runtime/launch.h"
+#include "runtime/slabs.h"
 
 /* The work that is left. */
 typedef struct KpForecast {
@@ -21,14 +22,27 @@ static inline bool kp_is_tiny(const KpLaunch *launch)
             (double)launch->thread_count * plan->cost <= TINY_INSTRUCTIONS * plan->width);
 }
 
-/* From 1 to `limit`, the caller included. */
-unsigned kp_choose_workers(const KpLaunch *launch, KpForecast work, unsigned limit);
+/* How several workers share an array. */
+typedef enum KpWay {
+    KP_WAY_AS_IT_IS, /* they need nothing, or slabs keep them apart */
+    KP_WAY_BUFFERS,  /* see buffers.h */
+    KP_WAY_ATOMICS,  /* its `relaxed` is cleared */
+} KpWay;
 
-/* Clears `relaxed` in a copy of the launch's block for each array that is better served by real
- * atomics than by private buffers. Returns the time that those add to a thread. */
-double kp_choose_atomics(const KpLaunch *launch, KpForecast work, unsigned workers, void *block);
+typedef struct KpStrategy {
+    unsigned workers;      /* the caller included */
+    unsigned share_count;  /* see chunks.h */
+    unsigned shares_tried; /* likewise */
+    int64_t chunk_size;
+    KpSlabs slabs;       /* always has the threads; a `count` of 0 shares them out as chunks */
+    double atomics_time; /* what KP_WAY_ATOMICS adds to each thread */
+    uint8_t ways[KP_MAX_PARAMETERS];
+} KpStrategy;
 
-int64_t kp_parallel_chunk(const KpLaunch *launch, KpForecast work, unsigned workers);
+/* For at most `limit` workers. False if the caller is better off alone. */
+bool kp_choose_strategy(const KpLaunch *launch, KpForecast work, unsigned limit,
+                        KpStrategy *strategy);
+
 /* The threads to run on the caller before choosing again. At most those that are left. */
 int64_t kp_serial_chunk(const KpLaunch *launch, KpForecast work, unsigned limit);
 

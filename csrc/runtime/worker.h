@@ -6,17 +6,19 @@
 #include "runtime/chunks.h"
 #include "runtime/launch.h"
 #include "runtime/output.h"
+#include "runtime/thread.h"
 
 #include <setjmp.h>
 
-/* Shared by the launch's workers. The fields after `output` start zeroed. */
+/* Shared by the launch's workers, who read its first line at each chunk. The flags, and the fields
+ * after `output`, start zeroed. */
 typedef struct KpRun {
-    const KpLaunch *launch;
+    KP_OWN_CACHE_LINE const KpLaunch *launch;
     KpEntry *entry;
     const KpLaunchHost *host;
     KpError *warning, *error; /* each belongs to the thread that first sets the flag below */
-    KpOutput output;
     atomic_bool warned, stopped;
+    KP_OWN_CACHE_LINE KpOutput output;
     /* The calling thread's. */
     bool host_failed;
     int64_t next_check; /* when to ask the host about signals; 0 until the clock is first read */

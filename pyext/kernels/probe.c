@@ -5,7 +5,11 @@
 #include "functions/host.h"
 #include "kernels/kernel_module.h"
 #include "kernels/variant.h"
+#include "launches/packing.h"
 #include "signature.h"
+#include "unlocked.h"
+
+#include "runtime/rows.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -221,7 +225,65 @@ static PyObject *run_passes(PyObject *module, PyObject *arguments, PyObject *key
     return result;
 }
 
+static PyObject *list_rows(const KpLaunch *launch, KpRange threads)
+{
+    PyObject *found = PyDict_New();
+    for (KpArrayCursor at = {0}; found && kp_next_array(launch, &at);) {
+        if (!at.use->row_term)
+            continue;
+        KpIntervals rows = kp_rows_updated(launch, &at, threads);
+        PyObject *list = PyList_New(rows.count);
+        for (unsigned k = 0; list && k < rows.count; k++) {
+            PyObject *pair = Py_BuildValue("LL", rows.items[k].low, rows.items[k].high);
+            if (!pair || PyList_SetItem(list, k, pair) < 0)
+                Py_CLEAR(list);
+        }
+        PyObject *entry = Py_BuildValue("iN", at.use->row_axis, list);
+        if (!entry || PyDict_SetItemString(found, launch->names[at.parameter], entry) < 0)
+            Py_CLEAR(found);
+        Py_XDECREF(entry);
+    }
+    return found;
+}
+
+static PyObject *rows_updated(PyObject *module, PyObject *arguments)
+{
+    KpState *state = PyModule_GetState(module);
+    KpKernel *kernel;
+    PyObject *dim, *inputs, *result = NULL;
+    KpRange threads;
+    KpExtents extents;
+    KpBuild *build;
+    if (!PyArg_ParseTuple(arguments, "O!OOLL:_rows_updated", state->kernel_type, &kernel, &dim,
+                          &inputs, &threads.begin, &threads.end) ||
+        !kp_read_extents(state, kernel, dim, &extents) || !(build = build_with(kernel, NULL)))
+        return NULL;
+    KpReferences leaves = {0};
+    KpBlock block = {0};
+    KpLaunch launch = {build->program, &build->plan, kernel->leaves.types, kernel->leaves.names,
+                       .arguments = block.bytes};
+    KpError error = {0};
+    if (build->plan.parameter_count != kernel->leaves.count)
+        kp_raise(state, KP_EXCEPTION_VALUE, "the kernel has hidden parameters");
+    else if (kp_gather_arguments(state, kernel, inputs, NULL, &leaves) &&
+             kp_spread_arguments(state, kernel, &leaves) &&
+             kp_pack_arguments(state, kernel, build, leaves.at, &block, NULL) &&
+             kp_check(state, kp_launch_prepare(&launch, extents.along, extents.rank, &error),
+                      &error))
+        result =
+            0 <= threads.begin && threads.begin < threads.end && threads.end <= launch.thread_count
+                ? list_rows(&launch, threads)
+                : kp_raise(state, KP_EXCEPTION_VALUE, "those threads are not in the launch");
+    kp_release_block(&block);
+    kp_release_references(&leaves);
+    kp_build_release(build);
+    return result;
+}
+
 static PyMethodDef functions[] = {
+    {"_rows_updated", rows_updated, METH_VARARGS,
+     "_rows_updated(kernel, dim, inputs, begin, end, /)\n--\n\n"
+     "For each array that slabs might serve, an axis and the intervals that those threads update."},
     {"_run_passes", KP_METHOD(run_passes), METH_VARARGS | METH_KEYWORDS,
      "_run_passes(ir_text, passes, variant=0, options=None)\n--\n\n"
      "Parse IR, run the comma-separated passes on it, and return the result as text."},

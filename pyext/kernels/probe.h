@@ -4,7 +4,7 @@
 
 #include "state.h"
 
-/* Adds _run_passes. */
+/* Adds _run_passes and _rows_updated. */
 bool kp_init_probes(PyObject *module, KpState *state);
 
 /* Kernel._llvm and the other private methods. */

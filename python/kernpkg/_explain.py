@@ -177,6 +177,8 @@ def _condense(decisions: _Decisions) -> _Decisions:
         drop("branch", "blended")
     # These two are built from plain accesses and other atomics.
     for topic, prefix in (("atomic", ""), ("adjoint", "adds_")):
+        if (topic, prefix + "slabs") in decisions:
+            drop(topic, prefix + "buffer")
         if any((topic, prefix + kind) in decisions for kind in ("own", "exact")):
             drop(topic, *(prefix + kind for kind in ("each", "retried", "together", "buffer")))
             drop(topic, prefix + "register", "adds_own")

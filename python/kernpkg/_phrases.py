@@ -7,6 +7,7 @@ _ATOMICS = {
     "own": "no atomic, since each thread keeps to its own element",
     "register": "summed in a register, with one atomic for each chunk of threads",
     "buffer": "plain updates of a copy for each core, unless the array is too large to pay",
+    "slabs": "plain updates in place if the rows of distant threads lie apart, else of copies",
     "together": "one atomic for all the lanes",
     "each": "an atomic for each thread",
     "retried": "a compare-and-swap loop for each thread",

@@ -106,3 +106,24 @@ def test_atomics_on_a_misaligned_array_are_refused():
     with pytest.raises(ValueError, match="`bins`.*aligned to 4 bytes"):
         kp.launch(kernel, dim=4, inputs=[ones, ones, bins])
     assert not bins.any()
+
+
+@pytest.mark.parametrize(
+    ("reduction", "dtype"), [("add", "int64"), ("min", "float32"), ("and", "uint32")]
+)
+@pytest.mark.parametrize("length", [3, 5000], ids=["in buffers", "shared"])
+def test_workers_totals_reach_only_their_elements(reduction, dtype, length):
+    atomic, reference = REDUCTIONS[reduction]
+    element = getattr(kp, dtype)
+
+    @kp.kernel
+    def reduce(values: kp.array[element], totals: kp.array[element]):
+        atomic(totals, 1, values[kp.tid()])
+
+    values = np.full(UPDATES, 7, dtype)
+    values[[0, UPDATES // 2, -1]] = 6, 5, 3
+    for _ in range(5):
+        whole = np.full(2 * length, 15, dtype)
+        kp.launch(reduce, dim=UPDATES, inputs=[values, whole[::2]])
+        assert whole[2] == reference.reduce(values, initial=15)
+        assert (np.delete(whole, 2) == 15).all()
