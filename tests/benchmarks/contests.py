@@ -23,7 +23,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-LEAST_ROUNDS, SECONDS = 5, 3.0
+LEAST_ROUNDS, SECONDS = 5, 2.0
 
 
 class Contest(NamedTuple):

@@ -23,8 +23,10 @@ FIELDS = {}
 
 
 def as_array(argument):
-    """The one struct is a vector of its floats."""
+    """The one struct is a vector of its floats, and an image's pixels and channels are one axis."""
     data = data_of(argument)
+    if data.ndim == 3 and not isinstance(argument, Typed) and data.shape[2] == 3:
+        return data.reshape(len(data), -1)
     return scalars_of(data).reshape(len(data), -1) if data.dtype.names else data
 
 

@@ -1,7 +1,8 @@
 """The computations of kernels.py, for Taichi.
 
 It leaves vectors to LLVM, which makes them only of a plain inner loop. So the parallel loop is over
-rows or blocks, stencils peel their edges, and reductions have a serial part.
+rows or blocks, stencils peel their edges, and reductions have a serial part. A block's first
+element is peeled too, or else the loop reloads each field's address after every store.
 """
 
 import taichi as ti
@@ -11,11 +12,17 @@ Field = ti.template()
 BLOCK = 2000  # divides the length of each array that is cut into blocks
 
 
+@ti.func
+def saxpy_at(i, a: float, x: Field, y: Field):
+    y[i] = a * x[i] + y[i]
+
+
 @ti.kernel
 def saxpy(a: float, x: Field, y: Field):
     for block in range(x.shape[0] // BLOCK):
-        for i in range(block * BLOCK, (block + 1) * BLOCK):
-            y[i] = a * x[i] + y[i]
+        saxpy_at(block * BLOCK, a, x, y)
+        for i in range(block * BLOCK + 1, (block + 1) * BLOCK):
+            saxpy_at(i, a, x, y)
 
 
 @ti.kernel
@@ -24,17 +31,24 @@ def saxpy_differentiable(a: float, x: Field, y: Field):
         y[i] += a * x[i]
 
 
+@ti.func
+def particles_at(i, dt: float, x: Field, y: Field, vx: Field, vy: Field):
+    u, v = vx[i], vy[i] - 9.81 * dt
+    drag = 1 / (1 + 0.01 * dt * ti.sqrt(u * u + v * v))
+    u, v = u * drag, v * drag
+    height = y[i] + v * dt
+    x[i] = x[i] + u * dt
+    y[i] = abs(height)
+    vx[i] = u
+    vy[i] = ti.select(height < 0, -0.9 * v, v)
+
+
 @ti.kernel
 def particles(dt: float, x: Field, y: Field, vx: Field, vy: Field):
-    for i in x:
-        u, v = vx[i], vy[i] - 9.81 * dt
-        drag = 1 / (1 + 0.01 * dt * ti.sqrt(u * u + v * v))
-        u, v = u * drag, v * drag
-        height = y[i] + v * dt
-        x[i] = x[i] + u * dt
-        y[i] = abs(height)
-        vx[i] = u
-        vy[i] = ti.select(height < 0, -0.9 * v, v)
+    for block in range(x.shape[0] // BLOCK):
+        particles_at(block * BLOCK, dt, x, y, vx, vy)
+        for i in range(block * BLOCK + 1, (block + 1) * BLOCK):
+            particles_at(i, dt, x, y, vx, vy)
 
 
 @ti.kernel
@@ -144,21 +158,34 @@ def heat_3d_differentiable(alpha: float, t: Field, after: Field):
         after[i, j, k] = heat_cell(alpha, t, i, j, max(k - 1, 0), k, min(k + 1, t.shape[2] - 1))
 
 
+@ti.func
+def bilinear_at(i, image: Field, xs: Field, ys: Field, out: Field):
+    column, row = int(xs[i]), int(ys[i])
+    fx, fy = xs[i] - column, ys[i] - row
+    top = mix(image[row, column], image[row, column + 1], fx)
+    bottom = mix(image[row + 1, column], image[row + 1, column + 1], fx)
+    out[i] = mix(top, bottom, fy)
+
+
 @ti.kernel
 def bilinear(image: Field, xs: Field, ys: Field, out: Field):
+    for block in range(out.shape[0] // BLOCK):
+        bilinear_at(block * BLOCK, image, xs, ys, out)
+        for i in range(block * BLOCK + 1, (block + 1) * BLOCK):
+            bilinear_at(i, image, xs, ys, out)
+
+
+@ti.kernel
+def bilinear_differentiable(image: Field, xs: Field, ys: Field, out: Field):
     for i in out:
-        column, row = int(xs[i]), int(ys[i])
-        fx, fy = xs[i] - column, ys[i] - row
-        top = mix(image[row, column], image[row, column + 1], fx)
-        bottom = mix(image[row + 1, column], image[row + 1, column + 1], fx)
-        out[i] = mix(top, bottom, fy)
+        bilinear_at(i, image, xs, ys, out)
 
 
 @ti.kernel
 def dot(x: Field, y: Field, total: Field):
     for block in range(x.shape[0] // BLOCK):
-        partial = 0.0
-        for i in range(block * BLOCK, (block + 1) * BLOCK):
+        partial = x[block * BLOCK] * y[block * BLOCK]
+        for i in range(block * BLOCK + 1, (block + 1) * BLOCK):
             partial += x[i] * y[i]
         total[0] += partial
 
@@ -173,6 +200,12 @@ PARTS, BINS = 16, 256
 private_counts = ti.field(int, (PARTS, BINS))
 
 
+@ti.func
+def count_value(part, value):
+    k = min(max(int(value), 0), BINS - 1)
+    private_counts[part, k] = private_counts[part, k] + 1  # += would be atomic
+
+
 @ti.kernel
 def histogram(low: float, scale: float, x: Field, counts: Field):
     length = ti.static(x.shape[0] // PARTS)
@@ -180,9 +213,9 @@ def histogram(low: float, scale: float, x: Field, counts: Field):
     for part in range(PARTS):
         for k in range(BINS):
             private_counts[part, k] = 0
-        for i in range(part * length, (part + 1) * length):
-            k = min(max(int((x[i] - low) * scale), 0), BINS - 1)
-            private_counts[part, k] = private_counts[part, k] + 1  # += would be atomic
+        count_value(part, (x[part * length] - low) * scale)
+        for i in range(part * length + 1, (part + 1) * length):
+            count_value(part, (x[i] - low) * scale)
         for k in range(BINS):
             counts[k] += private_counts[part, k]
 

@@ -6,34 +6,30 @@ from for_taichi.kernels import Field
 
 
 @ti.func
-def blur_value(image: Field, i, left, j, right, channel):
+def blur_value(image: Field, i, left, j, right):
     total = 0.0
     for di in ti.static(range(-1, 2)):
         row = min(max(i + di, 0), image.shape[0] - 1)
-        total += image[row, left, channel] + image[row, j, channel] + image[row, right, channel]
+        total += image[row, left] + image[row, j] + image[row, right]
     return total / 9
-
-
-@ti.func
-def blur_pixel(image: Field, blurred: Field, i, left, j, right):
-    for channel in ti.static(range(3)):
-        blurred[i, j, channel] = blur_value(image, i, left, j, right, channel)
 
 
 @ti.kernel
 def blur_rgb(image: Field, blurred: Field):
-    last = ti.static(image.shape[1] - 1)
+    last = ti.static(image.shape[1] - 3)
     for i in range(image.shape[0]):
-        blur_pixel(image, blurred, i, 0, 0, 1)
-        for j in range(1, last):
-            blur_pixel(image, blurred, i, j - 1, j, j + 1)
-        blur_pixel(image, blurred, i, last - 1, last, last)
+        for j in ti.static(range(3)):
+            blurred[i, j] = blur_value(image, i, j, j, j + 3)
+            blurred[i, last + j] = blur_value(image, i, last + j - 3, last + j, last + j)
+        for j in range(3, last):
+            blurred[i, j] = blur_value(image, i, j - 3, j, j + 3)
 
 
 @ti.kernel
 def blur_rgb_differentiable(image: Field, blurred: Field):
-    for i, j in ti.ndrange(image.shape[0], image.shape[1]):
-        blur_pixel(image, blurred, i, max(j - 1, 0), j, min(j + 1, image.shape[1] - 1))
+    for i, j in blurred:
+        left, right = ti.select(j < 3, j, j - 3), ti.select(j + 3 < image.shape[1], j + 3, j)
+        blurred[i, j] = blur_value(image, i, left, j, right)
 
 
 @ti.kernel
@@ -76,8 +72,8 @@ def sobel(image: Field, edges: Field):
 def matvec(matrix: Field, x: Field, y: Field):
     ti.loop_config(block_dim=4)
     for row in range(y.shape[0]):
-        total = 0.0
-        for column in range(x.shape[0]):
+        total = matrix[row, 0] * x[0]
+        for column in range(1, x.shape[0]):
             total += matrix[row, column] * x[column]
         y[row] = total
 

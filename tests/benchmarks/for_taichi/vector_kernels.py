@@ -5,7 +5,7 @@ import math
 import taichi as ti
 from taichi.math import vec3, vec4
 
-from for_taichi.kernels import Field, pull
+from for_taichi.kernels import BLOCK, Field, pull
 
 
 @ti.kernel
@@ -95,17 +95,24 @@ def svd(limit: float, deformation: Field, elastic: Field):
 Particle = ti.types.vector(8, float)
 
 
+@ti.func
+def structs_at(i, dt: float, particles: Field):
+    p = particles[i]
+    position, velocity, mass, age = p[0:3], p[3:6], p[6], p[7]
+    drag = 0.01 * velocity.norm() / mass
+    velocity += (vec3(0, -9.81, 0) - velocity * drag) * dt
+    position += velocity * dt
+    if position.y < 0:
+        position.y, velocity.y = -position.y, -0.9 * velocity.y
+    particles[i] = Particle(position, velocity, mass, age + dt)
+
+
 @ti.kernel
 def structs(dt: float, particles: Field):
-    for i in particles:
-        p = particles[i]
-        position, velocity, mass, age = p[0:3], p[3:6], p[6], p[7]
-        drag = 0.01 * velocity.norm() / mass
-        velocity += (vec3(0, -9.81, 0) - velocity * drag) * dt
-        position += velocity * dt
-        if position.y < 0:
-            position.y, velocity.y = -position.y, -0.9 * velocity.y
-        particles[i] = Particle(position, velocity, mass, age + dt)
+    for block in range(particles.shape[0] // BLOCK):
+        structs_at(block * BLOCK, dt, particles)
+        for i in range(block * BLOCK + 1, (block + 1) * BLOCK):
+            structs_at(i, dt, particles)
 
 
 @ti.func

@@ -76,17 +76,31 @@ struct Quat {
     float w;
 };
 
+// Transposes blocks of 4 x 4 floats, so it is its own inverse.
+static inline void transpose_blocks(float &x, float &y, float &z, float &w)
+{
+    exchange(x, y, 1);
+    exchange(z, w, 1);
+    exchange(x, z, 2);
+    exchange(y, w, 2);
+}
+
 static inline Quat load4(Floats array, uniform int first)
 {
-    float x, y, z, w;
-    aos_to_soa4(array + 4 * first, &x, &y, &z, &w);
-    Quat q = {{x, y, z}, w};
-    return q;
+    Quat q = *((varying Quat * uniform)(array + 4 * first));
+    transpose_blocks(q.u.x, q.u.y, q.u.z, q.w);
+    int from = programIndex % (programCount / 4) * 4 + programIndex / (programCount / 4);
+    Quat ordered = {{shuffle(q.u.x, from), shuffle(q.u.y, from), shuffle(q.u.z, from)},
+                    shuffle(q.w, from)};
+    return ordered;
 }
 
 static inline void store4(Floats array, uniform int first, Vec3 u, float w)
 {
-    soa_to_aos4(u.x, u.y, u.z, w, array + 4 * first);
+    int from = programIndex % 4 * (programCount / 4) + programIndex / 4;
+    Quat q = {{shuffle(u.x, from), shuffle(u.y, from), shuffle(u.z, from)}, shuffle(w, from)};
+    transpose_blocks(q.u.x, q.u.y, q.u.z, q.w);
+    *((varying Quat * uniform)(array + 4 * first)) = q;
 }
 
 // The kernel's formula, whose gradient away from unit quaternions differs from that of others.
@@ -137,6 +151,7 @@ TASK(rigid_bodies, float dt; Floats inertia, torque, orientation, spin, position
                              new_orientation, new_spin, new_position, new_velocity)
 {
     EACH_VECTOR (i) {
+#pragma unroll
         for (uniform int part = 0; part < 3; part++) {
             int within = part * programCount + programIndex;
             int k = 3 * i + within;
@@ -155,6 +170,7 @@ TASK(rigid_bodies_backward, float dt; Dual inertia, torque, orientation, spin, p
                                       new_orientation, new_spin, new_position, new_velocity)
 {
     EACH_VECTOR (i) {
+#pragma unroll
         for (uniform int part = 0; part < 3; part++) {
             int k = 3 * i + part * programCount + programIndex;
             float g = take(a.new_position.grad, k);
@@ -185,8 +201,8 @@ TASK(rigid_bodies_backward, float dt; Dual inertia, torque, orientation, spin, p
                     s.body_spin * of_momentum.z - s.change * of_net.z));
         add3(a.torque.grad, i, turn_adjoint(q, -1, torque, of_net, of_q));
         add3(a.spin.grad, i, turn_adjoint(q, -1, spin, of_body_spin, of_q));
-        uniform float change[4 * programCount];
-        store4(change, 0, of_q.u, of_q.w);
-        add_floats(a.orientation.grad + 4 * i, change, 4);
+        Quat change;
+        store4((Floats)&change, 0, of_q.u, of_q.w);
+        add_floats(a.orientation.grad + 4 * i, (Floats)&change, 4);
     }
 }

@@ -213,6 +213,7 @@ TASK(spmv, Ints offsets, columns; Doubles values, x, y)
 {
     for (uniform int row = begin; row < end; row++) {
         uniform double total = 0;
+#pragma nounroll
         for (uniform int64 k = a.offsets[row], stop = a.offsets[row + 1]; k < stop; k++)
             total += a.values[k] * a.x[a.columns[k]];
         a.y[row] = total;
@@ -239,6 +240,7 @@ TASK(spmv_backward, Ints offsets, columns; DoubleDual values, x, y; DoubleSums x
     for (uniform int row = begin; row < end; row++) {
         uniform double g = a.y.grad[row];
         a.y.grad[row] = 0;
+#pragma nounroll
         for (uniform int64 k = a.offsets[row], stop = a.offsets[row + 1]; k < stop; k++) {
             uniform int column = a.columns[k];
             a.values.grad[k] += g * a.x.value[column];

@@ -114,14 +114,6 @@ struct Particle {
     float mass, age;
 };
 
-static inline void exchange(float &a, float &b, uniform int bit)
-{
-    bool upper = (programIndex & bit) != 0;
-    float first = shuffle(a, b, select(upper, programCount + programIndex - bit, programIndex));
-    b = shuffle(a, b, select(upper, programCount + programIndex, programIndex + bit));
-    a = first;
-}
-
 // Transposes blocks of 8 x 8 floats, so it is its own inverse. The lanes' order does not matter.
 static inline Particle transposed(Particle p)
 {
