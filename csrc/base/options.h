@@ -56,6 +56,7 @@ typedef struct KpTarget {
     bool has_gather;          /* a fast one, of 4- and 8-byte elements */
     bool has_scatter;         /* likewise */
     bool has_mask_registers;  /* else a mask is best kept as a vector of int32 */
+    bool is_x86;              /* whose min, max and float-to-int casts have rules of their own */
     /* The vector routine for a libm function such as "sinf" that takes `arity` full registers.
      * Writes its symbol and returns true, or returns false when the C library has none. */
     bool (*find_vector_math)(const struct KpTarget *target, const char *function, unsigned arity,

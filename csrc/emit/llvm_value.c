@@ -91,6 +91,26 @@ static const char *spell_libm(KpEmitter *e, const KpInst *inst, const KpOperand 
     return kp_llvm_call(e, args->type, function, PURE_FUNCTION, args, inst->arg_count);
 }
 
+/* On `count` lanes from `start`. Out of range, x86 gives the lowest int32, where LLVM's own cast
+ * would give poison. */
+static const char *truncate_on_x86(KpEmitter *e, KpType from, KpOperand value, unsigned start,
+                                   unsigned count)
+{
+    unsigned bytes = count * kp_element_bytes(from);
+    if (bytes > e->c->target->vector_bytes) {
+        KpOperand low = {kp_llvm_lanes_type(e, KP_I32, count / 2),
+                         truncate_on_x86(e, from, value, start, count / 2)};
+        return shuffle(e, low, truncate_on_x86(e, from, value, start + count / 2, count / 2), count,
+                       0, 0);
+    }
+    const char *intrinsic = kp_element_of(from) == KP_F64 ? "llvm.x86.avx.cvtt.pd2dq.256"
+                            : bytes == 32                 ? "llvm.x86.avx.cvtt.ps2dq.256"
+                                                          : "llvm.x86.sse2.cvttps2dq";
+    KpOperand part = {kp_llvm_lanes_type(e, from, count),
+                      shuffle(e, value, "undef", count, start, 0)};
+    return kp_llvm_call(e, kp_llvm_lanes_type(e, KP_I32, count), intrinsic, "", &part, 1);
+}
+
 static const char *spell_cast(KpEmitter *e, const KpInst *inst, KpOperand value)
 {
     KpType to = inst->type, from = kp_inst(e->function, inst->args[0])->type;
@@ -101,6 +121,8 @@ static const char *spell_cast(KpEmitter *e, const KpInst *inst, KpOperand value)
         verb = "bitcast";
     else if (kp_is_float(from) && kp_is_float(to))
         verb = to_bytes > from_bytes ? "fpext" : "fptrunc";
+    else if (kp_is_float(from) && !(inst->flags & KP_FLAG_NATIVE))
+        return truncate_on_x86(e, from, value, 0, e->c->plan.width);
     else if (kp_is_float(from))
         verb = kp_is_signed(to) ? "fptosi" : "fptoui";
     else if (kp_is_float(to))

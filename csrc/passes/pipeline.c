@@ -19,6 +19,8 @@ const KpPass kp_passes[] = {
     {"arrays",     kp_pass_arrays,    false},
     {"sweeps",     kp_pass_sweeps,    false},
     {"lanes",      kp_pass_lanes,     false},
+    {"transcendentals", kp_pass_transcendentals, false},
+    {"narrow",     kp_pass_narrow,    false},
     {"device",     kp_pass_device,     true},
     {"legalize",   kp_pass_legalize,  false},
     {"simplify",   kp_pass_simplify,  false},

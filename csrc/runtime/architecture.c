@@ -135,6 +135,7 @@ KpTarget kp_target_with(KpFeatureSet features)
         /* Only AMD has SSE4A, and its gather is slower than a load for each lane. */
         .has_gather = features & AVX2 && !(features & SSE4A),
         .has_integer_vectors = features & AVX2,
+        .is_x86 = true,
     };
     if ((features & AVX512) == AVX512) {
         target.vector_bytes = 64;
