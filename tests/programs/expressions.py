@@ -84,6 +84,21 @@ class Expressions:
                 indices.append(self.near(*axis, array.halo))
         return indices
 
+    def neighbours(self, array):
+        """Two or three elements in a row, all with one rule for the edges."""
+        indices = [axis.variable or "0" for axis in array.axes]
+        along = [k for k, axis in enumerate(array.axes) if axis.variable]
+        if not along:
+            return [self.element(array, 0)]
+        (v, n), places = array.axes[along[-1]], []
+        rules = [f"kp.clamp({v} + {{}}, 0, {n} - 1)", f"({v} + {n} + {{}}) % {n}"]
+        rule = f"{v} + 1 + {{}}" if array.halo else self.pick(rules)
+        for offset in self.rng.sample([-1, 0, 1], self.pick([2, 2, 3])):
+            indices[along[-1]] = rule.format(offset) if offset or array.halo else v
+            places.append(f"{array.name}[{', '.join(indices)}]")
+        self.accesses_left -= len(places)
+        return places
+
     def element(self, array, depth):
         name, indices = array.name, self.indices(array, depth)
         if array.twin and array.role != "own" and self.chance(0.05):
@@ -144,8 +159,8 @@ class Expressions:
         ]
         return f"{type.name}({', '.join(texts)})"
 
-    def load(self, array, type):
-        return self.converted(self.element(array, 0), array.element, type, 0)
+    def load(self, array, type, place=None):
+        return self.converted(place or self.element(array, 0), array.element, type, 0)
 
     def literal(self, type):
         if type == BOOL:

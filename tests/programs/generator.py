@@ -22,6 +22,7 @@ SHAPES = {
     "divergent": ((1, 2), 2, 3.0),
     "compound": ((1, 2), 1, 0.5),
     "mixed": ((1, 3), 2, 0.8),
+    "aliased": ((0, 1), 1, 0.5),
 }
 OPERATORS = {"add": ["+=", "+=", "-="], "and": ["&="], "or": ["|="], "xor": ["^="]}
 BALLAST = "for c in range(16):\n    q += q // 3 - q // 5 + q // 7 - q // 9\n"
@@ -70,7 +71,10 @@ class Statements(Expressions):
         for type, name in names.items():
             text += f"{name} = {self.load(unread.pop(0), type) if unread else self.leaf(type, 0)}\n"
             self.variables[name] = type
-        if style == "stencil":
+        if style == "stencil" and self.chance(0.3):
+            array = self.signature.arrays[0]
+            text += "".join(self.accumulation(array, place) for place in self.neighbours(array))
+        elif style == "stencil":
             unread += [self.signature.arrays[0]] * min(self.signature.size, self.rng.randint(1, 4))
         text += "".join(map(self.accumulation, unread))
         if self.chance(0.04 * min(self.signature.size, 5)):
@@ -81,6 +85,9 @@ class Statements(Expressions):
         if style == "reduction":
             text += self.long_loop(2 if self.chance(0.3) else 1, tables)
         counts, depth, _ = SHAPES[style]
+        if style == "aliased" or self.chance(0.4 if style == "scatter" else 0.05):
+            text += self.round_trip()
+            counts = 0, 1
         count = self.rng.randint(*counts) + self.signature.size // 9
         if self.signature.is_tiny:
             count, depth = counts[0], min(depth, self.signature.size)
@@ -146,16 +153,30 @@ class Statements(Expressions):
         operators += ["*="] * type.is_number + ["^="] * (type.kind == "integer")
         return f"{place} {self.pick(operators)} {self.expression(type, self.pick([1, 1, 2]))}\n"
 
-    def accumulation(self, array):
+    def accumulation(self, array, source=None):
         place, type = self.pick(list(self.variables.items()))
         while type.members:
             place, type = self.part(place, type, -1)
-        value = self.load(array, type)
+        value = self.load(array, type, source)
         if type == BOOL:
             return f"{place} = {place} != {value}\n"
         if self.chance(0.5):
             value = f"{value} * {self.expression(type.scalar or type, 1)}"
         return f"{place} {self.pick(['+=', '+=', '-='])} {value}\n"
+
+    def round_trip(self):
+        """Reads and writes that a compiler must keep in order, since they may meet in memory."""
+        if not self.written("own"):
+            return self.scatter(self.written("sum")[0])
+        owned = [each for each in self.signature.arrays if each.role == "own"]
+        read = self.pick(owned)
+        store = self.store(self.pick(self.written("own")))
+        if self.chance(0.3):
+            store = f"if {self.condition(0)}:\n{indented(store)}"
+        if self.chance(0.4):
+            body = indented(self.accumulation(read) + store)
+            return f"{self.accumulation(read)}for {self.fresh('c')} in range(w & 3):\n{body}"
+        return self.accumulation(read) + store + self.accumulation(read)
 
     def assignment(self, names):
         name = self.choose(names)
@@ -172,7 +193,12 @@ class Statements(Expressions):
             return f"{self.pick(names)} = {call}\n"
         return self.update(self.element(array, 0), type)
 
-    def atomic(self, array, value):
+    def scatter(self, array):
+        """What the adjoint of a stencil does."""
+        name = next(name for name, held in self.variables.items() if held == array.element)
+        return "".join(self.atomic(array, name, place) for place in self.neighbours(array))
+
+    def atomic(self, array, value, place=None):
         type, text = array.element, ""
         scalar = type.scalar or type
         if scalar.kind == "float":  # small whole numbers, whose sums are exact in any order
@@ -182,7 +208,8 @@ class Statements(Expressions):
             parts = [f"{scalar.name}(int({part}) % 4)" for part in parts]
             value = f"{type.name}({', '.join(parts)})" if type.shape else parts[0]
         if array.update in OPERATORS:
-            return f"{text}{self.element(array, 0)} {self.pick(OPERATORS[array.update])} {value}\n"
+            place = place or self.element(array, 0)
+            return f"{text}{place} {self.pick(OPERATORS[array.update])} {value}\n"
         return f"{text}{self.atomic_call(array.update, array, value)}\n"
 
     def atomic_call(self, kind, array, value):

@@ -166,7 +166,7 @@ def launches(program):
     """Most programs keep to one kind of layout, since each kind costs another compile."""
     rng = random.Random(f"launches {program.seed}")
     kinds = {"dense": 10, "strided": 4, "short": 8 * (len(program.signature.grid) > 1), "all": 0.5}
-    habit, shares = choose(rng, kinds), rng.random() < 0.6
+    habit, shares = choose(rng, kinds), rng.random() < 0.7
     for number in range(COUNT):
         kind = rng.choice(["dense", "strided", "short"]) if habit == "all" else habit
         is_strided = kind == "strided" or (kind == "short" and rng.random() < 0.3)

@@ -16,7 +16,8 @@ from .elements import BOOL, BYTE, INT, SCALARS, Type, tensor
 Axis = collections.namedtuple("Axis", "variable extent")
 TABLE = Axis(None, "m")
 
-STYLES = {"stencil": 5, "scatter": 4, "reduction": 4, "divergent": 5, "compound": 3, "mixed": 4}
+STYLES = {"stencil": 5, "scatter": 4, "reduction": 4, "divergent": 5, "compound": 3, "mixed": 3}
+STYLES |= {"aliased": 3}
 SCALAR_WEIGHTS = dict.fromkeys(SCALARS, 1) | {"float32": 5, "float64": 4, "uint8": 4, "int32": 2}
 
 
@@ -83,6 +84,12 @@ class Signature:
 
     def add_arrays(self):
         rng, style = self.rng, self.style
+        if style == "aliased":
+            role = rng.choice(["own", "own", "sum"])
+            self.add("input")
+            self.add(role, is_written=True)
+            self.add(role, is_written=role == "sum" or rng.random() < 0.5)
+            return
         if self.is_tiny:
             self.add("input", has_table=style == "reduction" or rng.random() < 0.1)
             role = "sum" if style == "scatter" else "own"
@@ -105,7 +112,8 @@ class Signature:
         rng = self.rng
         array = Array(f"{role}{len(self.arrays)}", role, self.element(), [], is_written)
         earlier = [each for each in self.arrays if each.role == role]
-        if earlier and not (has_table and role == "input") and rng.random() < 0.7:
+        is_twin = self.style == "aliased" or rng.random() < 0.7
+        if earlier and is_twin and not (has_table and role == "input"):
             twin = earlier[0]
             vars(array).update(vars(twin), name=array.name, is_written=is_written, twin=twin)
             if role == "own" and twin.element.kind == "integer" and rng.random() < 0.3:
