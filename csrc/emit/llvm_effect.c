@@ -140,6 +140,10 @@ const char *kp_llvm_effect(KpEmitter *e, const KpInst *inst)
         return spell_transfer(e, inst);
     case KP_UPDATE:
         return spell_update(e, inst);
+    case KP_PREFETCH: /* data, for reading, into every cache */
+        return kp_llvm_call(e, "void", "llvm.prefetch.p0", "",
+                            KP_OPERANDS(kp_llvm_operand(e, inst->args[0]), {"i32", "0"},
+                                        {"i32", "3"}, {"i32", "1"}));
     case KP_WARP_DOWN:
         return kp_llvm_call(
             e, "i32", "llvm.nvvm.shfl.sync.down.i32", "",

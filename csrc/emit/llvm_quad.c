@@ -49,8 +49,30 @@ static const char *mix_quads(KpEmitter *e, const KpInst *inst)
                          first.type, kp_llvm_operand(e, inst->args[1]).name, width, list.chars);
 }
 
+/* A DEAL or a WEAVE. A shuffle has two operands, so each takes a pair of the vectors. */
+static const char *interleave(KpEmitter *e, const KpInst *inst)
+{
+    unsigned width = e->c->plan.width, count = inst->arg_count;
+    KpOperand pairs[2] = {{0}, {.name = "undef"}};
+    for (unsigned k = 0; k < count; k += 2)
+        pairs[k / 2] = take(e, inst->type, kp_llvm_operand(e, inst->args[k]),
+                            k + 1 < count ? kp_llvm_operand(e, inst->args[k + 1]).name : "undef", 0,
+                            2 * width, 2 * width);
+    KpText list = {.arena = e->arena};
+    for (unsigned k = 0; k < width; k++) {
+        unsigned place = inst->immediate * width + k;
+        kp_text_printf(&list, "%si32 %u", k ? ", " : "",
+                       inst->op == KP_DEAL ? inst->immediate + k * count
+                                           : place % count * width + place / count);
+    }
+    return kp_llvm_value(e, "shufflevector %s %s, %s %s, <%u x i32> <%s>", pairs[0].type,
+                         pairs[0].name, pairs[0].type, pairs[1].name, width, list.chars);
+}
+
 const char *kp_llvm_quads(KpEmitter *e, const KpInst *inst)
 {
+    if (inst->op == KP_DEAL || inst->op == KP_WEAVE)
+        return interleave(e, inst);
     if (inst->op == KP_MIX_QUADS)
         return mix_quads(e, inst);
     if (inst->op == KP_READ_QUADS)

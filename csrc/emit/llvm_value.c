@@ -196,21 +196,13 @@ static const char *spell_permute(KpEmitter *e, const KpInst *inst, const KpOpera
     for (unsigned lane = 0; lane < e->c->plan.width; lane++) {
         const char *source =
             kp_llvm_value(e, "extractelement %s %s, i32 %u", args[1].type, args[1].name, lane);
-        const char *value =
-            kp_llvm_value(e, "extractelement %s %s, i32 %s", args[0].type, args[0].name, source);
+        const char *value = kp_llvm_value(
+            e, "extractelement %s %s, %s %s", args[0].type, args[0].name,
+            kp_llvm_lanes_type(e, kp_inst(e->function, inst->args[1])->type, 0), source);
         result = kp_llvm_value(e, "insertelement %s %s, %s %s, i32 %u", args[0].type, result, type,
                                value, lane);
     }
     return result;
-}
-
-static const char *spell_halves(KpEmitter *e, const KpInst *inst, KpOperand pairs)
-{
-    unsigned width = e->c->plan.width;
-    const char *type = kp_llvm_lanes_type(e, inst->type, 2 * width);
-    const char *all = kp_llvm_value(e, "bitcast %s %s to %s", pairs.type, pairs.name, type);
-    return kp_llvm_value(e, "shufflevector %s %s, %s undef, <%u x i32> %s", type, all, type, width,
-                         lane_list(e, "i32", width, inst->immediate, 2, 0));
 }
 
 /* A mask that spans registers is folded into one first. */
@@ -318,6 +310,8 @@ const char *kp_llvm_pure(KpEmitter *e, const KpInst *inst)
         return kp_llvm_value(e, "inttoptr %s %s to %s", args[0].type, args[0].name, type);
     case KP_OFFSET:
         return spell_offset(e, inst, args);
+    case KP_DEAL:
+    case KP_WEAVE:
     case KP_MIX_QUADS:
         return kp_llvm_quads(e, inst);
     case KP_SPLAT:
@@ -328,8 +322,6 @@ const char *kp_llvm_pure(KpEmitter *e, const KpInst *inst)
         return shuffle(e, args[0], "undef", width, 0, inst->immediate);
     case KP_SLIDE:
         return shuffle(e, args[0], args[1].name, width, inst->immediate, 0);
-    case KP_HALVES:
-        return spell_halves(e, inst, args[0]);
     case KP_PERMUTE:
         return spell_permute(e, inst, args);
     case KP_ANY:

@@ -85,8 +85,8 @@ static void add_checks(Writer *w)
         [KP_VARIANT_DENSE] =
             "each array is contiguous along its last axis and under 2 GiB, and overlaps allow it",
         [KP_VARIANT_STRIDED] = "the arrays do not suit the dense variant",
-        [KP_VARIANT_FLAT] =
-            "rows are too short for its vectors, or `dim` has more axes than tid()"};
+        [KP_VARIANT_FLAT] = "rows are too short for its vectors, or `dim` has more axes than tid()",
+        [KP_VARIANT_FOLDED] = "the arrays suit the dense variant, and the last axis is short"};
     static const char *const bounds[] = {
         [KP_BOUNDS_OFF] = "The kernel does not check indices.",
         [KP_BOUNDS_RAISE] = "The kernel checks indices, and raises.",

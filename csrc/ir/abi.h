@@ -57,8 +57,25 @@ typedef enum KpVariant {
     KP_VARIANT_DENSE,
     KP_VARIANT_STRIDED, /* lanes run along the last axis, `repeats` is 1; any arrays */
     KP_VARIANT_FLAT,    /* lanes run over the flattened range; any launch */
+    /* As dense, but lanes run over the last two axes as if they were one, which then has at most
+     * INT32_MAX threads. The last has at most KP_LONGEST_FOLD. Only where KpPlan.folding allows. */
+    KP_VARIANT_FOLDED,
     KP_VARIANT_COUNT,
+    KP_STORED_VARIANT_COUNT = KP_VARIANT_FOLDED, /* those before it serve every launch */
 } KpVariant;
+
+enum { KP_LONGEST_FOLD = 512 };
+
+static inline bool kp_is_dense_variant(KpVariant variant)
+{
+    return variant == KP_VARIANT_DENSE || variant == KP_VARIANT_FOLDED;
+}
+
+typedef enum KpFolding {
+    KP_FOLDS_NEVER,
+    KP_FOLDS_POORLY, /* it gathers what the dense variant would load, so beats only the flat one */
+    KP_FOLDS_WELL,   /* every access stays contiguous, if the arrays' rows are the launch's */
+} KpFolding;
 
 /* How a kernel's atomics on one array may be made cheaper. Each needs that the array overlaps no
  * other argument that is read or written. With `relaxed` 0 they are real atomics. */
@@ -148,6 +165,8 @@ typedef struct KpPlan {
     unsigned width; /* lanes; ranges run best when they start at multiples of it */
     unsigned cost;  /* roughly the scalar instructions in one thread, counting each loop once */
     bool has_loops; /* so `cost` is only a lower bound, and the code calls kp_rt_poll */
+    bool is_ragged; /* its width is 1 only because that is faster, so no thread waits for another */
+    KpFolding folding;
     unsigned stack_bytes; /* of the local arrays of all the lanes; 0 if that is not known */
     bool has_sums;        /* some use is `summed` or `sums_own` */
     unsigned sum_count;   /* of accumulators, which add to the parameters */

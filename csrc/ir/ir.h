@@ -202,6 +202,11 @@ static inline bool kp_is_access(KpOp op)
     return kp_ops[op].operands == KP_OPERANDS_ACCESS;
 }
 
+static inline bool kp_is_tid(const KpFunction *function, KpRef ref, unsigned axis)
+{
+    return kp_inst(function, ref)->op == KP_TID && kp_inst(function, ref)->immediate == axis;
+}
+
 typedef enum KpCoordinate {
     KP_THREAD_IN_BLOCK,
     KP_BLOCK,

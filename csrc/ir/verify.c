@@ -140,6 +140,8 @@ static bool fits(const KpInst *inst, const KpType *types)
         return has_pointer && (count == 1 || types[1] == kp_vector_of(KP_BOOL));
     case KP_WRITE:
         return has_pointer && (count == 2 || types[2] == kp_vector_of(KP_BOOL));
+    case KP_PREFETCH:
+        return count == 1 && types[0] == KP_POINTER;
     case KP_UPDATE:
         return types[0] == KP_POINTER && types[1] == inst->type;
     case KP_SPLAT:
@@ -157,6 +159,11 @@ static bool fits(const KpInst *inst, const KpType *types)
     case KP_SLIDE:
     case KP_MIX_QUADS:
         return types[0] == inst->type && types[1] == inst->type && kp_is_vector(inst->type);
+    case KP_DEAL:
+    case KP_WEAVE:
+        return count >= 2 && count <= 4 && inst->immediate < count && kp_is_vector(inst->type) &&
+               types[0] == inst->type && types[1] == inst->type && types[count - 2] == inst->type &&
+               types[count - 1] == inst->type;
     case KP_MASK_BITS:
     case KP_ANY:
         return types[0] == kp_vector_of(KP_BOOL) &&

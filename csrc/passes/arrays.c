@@ -123,7 +123,7 @@ void kp_pass_arrays(KpCompile *c)
     for (uint32_t k = 0; k < kernel->body.params.count; k++) {
         KpType type = kp_inst(kernel, kernel->body.params.items[k])->type;
         if (kp_rank_of(type))
-            read_array(&b, type, offset, c->variant == KP_VARIANT_DENSE, c->plan.uses[k].sharing,
+            read_array(&b, type, offset, kp_is_dense_variant(c->variant), c->plan.uses[k].sharing,
                        part);
         else if (kp_is_compound(type))
             *part = kp_int(&b, KP_I64, (int64_t)offset);

@@ -29,7 +29,7 @@ static KpRef check_access(KpBuilder *b, const KpCompile *c, KpInst inst, bool is
     KpAccess access = kp_describe_access(b, &inst, is_dense);
     KpBounds bounds = c->options->bounds;
     inst.flags = access.flags | (bounds == KP_BOUNDS_RAISE ? KP_FLAG_CHECKED : 0);
-    if (!is_dense && c->variant == KP_VARIANT_DENSE)
+    if (!is_dense && kp_is_dense_variant(c->variant))
         inst.flags |= KP_FLAG_STRIDED;
     if (bounds != KP_BOUNDS_RAISE) /* else the lanes decide */
         kp_remark(c->remarks, b->span, "check", bounds == KP_BOUNDS_WARN ? "skips" : "off",

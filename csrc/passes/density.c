@@ -18,7 +18,7 @@ static void note_exception(void *found, const KpFunction *function, KpRef ref)
 
 KpDensity kp_find_density(const KpCompile *c)
 {
-    KpDensity density = {.kernel = c->variant == KP_VARIANT_DENSE ? kp_kernel(c) : NULL};
+    KpDensity density = {.kernel = kp_is_dense_variant(c->variant) ? kp_kernel(c) : NULL};
     kp_walk_all(c, note_exception, &density.has_exceptions);
     return density;
 }

@@ -18,11 +18,11 @@ typedef struct KpGroup {
 KpGroup kp_find_group(const KpFunction *function, const KpRef *insts, uint32_t count,
                       const uint32_t *use_counts);
 
-/* The same for the loads or stores of scalars whose indices differ only in a constant last one, as
- * in a[i, 0], a[i, 1] and a[i, 2]. */
+/* The same for accesses to scalars whose indices differ only by small constants in the last one, as
+ * in a[i, 0] and a[i, 1], or in x[3 * i] and x[3 * i + 1]. */
 KpGroup kp_find_row(const KpFunction *function, const KpRef *insts, uint32_t count,
                     const uint32_t *use_counts);
-/* That constant, if it is small and not negative; else -1. */
-int kp_column_of(const KpFunction *function, const KpInst *access);
+/* How many elements after the access `first` a member of its row lies. */
+int kp_distance_in_row(const KpFunction *function, const KpInst *first, const KpInst *member);
 
 #endif

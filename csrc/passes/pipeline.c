@@ -18,6 +18,7 @@ const KpPass kp_passes[] = {
     {"halves",     kp_pass_halves,    false},
     {"arrays",     kp_pass_arrays,    false},
     {"sweeps",     kp_pass_sweeps,    false},
+    {"stretches",  kp_pass_stretches, false},
     {"lanes",      kp_pass_lanes,     false},
     {"transcendentals", kp_pass_transcendentals, false},
     {"narrow",     kp_pass_narrow,    false},

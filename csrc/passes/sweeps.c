@@ -5,6 +5,7 @@
  *        that starts with the lowest lane, and that each lane joins on reaching its own start.
  * Holds: each thread makes the trips that it did, in their order. What it loads by the counter is
  *        now one scalar for all the lanes, where it was a gather. */
+#include "passes/counted.h"
 #include "passes/pass.h"
 
 enum {
@@ -13,59 +14,7 @@ enum {
     /* A larger body has too little to gain from its loads to be compiled twice. */
     MOST_COST = 1500,
     MOST_TRIPS = 1 << 14, /* so that it needs no poll */
-    MAX_TEST_DEPTH = 4,
 };
-
-typedef struct Range {
-    uint32_t counter; /* among what the loop carries */
-    KpRef start, stop;
-} Range;
-
-typedef struct Search {
-    KpRef wanted;
-    bool is_found;
-} Search;
-
-static void find_value(void *context, const KpFunction *function, KpRef ref)
-{
-    Search *search = context;
-    search->is_found |= search->wanted - ref <= kp_inst(function, ref)->result_count;
-}
-
-static bool is_made_in(const KpFunction *function, const KpRegion *body, KpRef ref)
-{
-    Search search = {.wanted = ref};
-    for (uint32_t k = 0; k < body->params.count; k++)
-        search.is_found |= body->params.items[k] == ref;
-    kp_walk(function, body, find_value, &search);
-    return search.is_found;
-}
-
-static bool is_successor(const KpFunction *function, KpRef next, KpRef param)
-{
-    const KpInst *sum = kp_inst(function, next);
-    const KpInst *step = sum->op == KP_ADD ? kp_inst(function, sum->args[1]) : NULL;
-    return step && sum->type == KP_I32 && sum->args[0] == param && step->op == KP_CONST &&
-           step->constant.i == 1;
-}
-
-/* Looks for `counter + 1 < stop` among the terms of the loop's test. */
-static bool find_range(const KpFunction *function, const KpInst *loop, KpRef test, unsigned depth,
-                       Range *range)
-{
-    const KpRegion *body = loop->regions;
-    const KpInst *term = kp_inst(function, test);
-    if (term->op == KP_AND && depth)
-        return find_range(function, loop, term->args[0], depth - 1, range) ||
-               find_range(function, loop, term->args[1], depth - 1, range);
-    for (uint32_t k = 0; term->op == KP_LT && k < loop->arg_count; k++) {
-        *range = (Range){k, loop->args[k], term->args[1]};
-        if (term->args[0] == body->yields.items[k] &&
-            is_successor(function, term->args[0], body->params.items[k]))
-            return !is_made_in(function, body, range->stop);
-    }
-    return false;
-}
 
 static void find_overlapping(void *is_found, const KpFunction *function, KpRef ref)
 {
@@ -100,7 +49,7 @@ static KpRefs live_results(KpRewriter *r, KpRef ref)
 }
 
 /* Arrays have been taken apart, so each carried value is one scalar. */
-static void build_sweep(KpRewriter *r, KpRef ref, const KpInst *inst, Range range, Range all)
+static void build_sweep(KpRewriter *r, KpRef ref, const KpInst *inst, KpCount range, KpCount all)
 {
     KpBuilder *b = r->b;
     const KpRegion *body = inst->regions;
@@ -147,14 +96,13 @@ static void build_sweep(KpRewriter *r, KpRef ref, const KpInst *inst, Range rang
 static bool offer_sweep(KpRewriter *r, KpRef ref, const KpInst *inst)
 {
     KpBuilder *b = r->b;
-    Range range;
+    KpCount range;
     if (inst->op != KP_LOOP || !(inst->flags & KP_FLAG_OVERLAPPING) ||
         has_overlapping(r->from, inst->regions) ||
-        kp_region_cost(r->from, inst->regions) > MOST_COST ||
-        !find_range(r->from, inst, inst->regions->again, MAX_TEST_DEPTH, &range))
+        kp_region_cost(r->from, inst->regions) > MOST_COST || !kp_find_count(r->from, inst, &range))
         return false;
     KpRef start = kp_mapped(r, range.start), stop = kp_mapped(r, range.stop);
-    Range all = {.start = least(b, start), .stop = greatest(b, stop)};
+    KpCount all = {.start = least(b, start), .stop = greatest(b, stop)};
     KpRef trips = kp_op(b, KP_SUB, kp_cast(b, KP_I64, all.stop), kp_cast(b, KP_I64, all.start));
     KpRef longest = kp_cast(b, KP_I64, greatest(b, kp_op(b, KP_SUB, stop, start)));
     KpRef most = kp_op_int(b, KP_MIN, kp_op_int(b, KP_MUL, longest, MOST_STRETCH), MOST_TRIPS);

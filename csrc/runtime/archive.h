@@ -32,7 +32,7 @@ typedef struct KpArchivedKernel {
     unsigned max_block_threads;
     const KpPosition *positions; /* by span */
     uint32_t position_count;
-    KpBytes code[KP_VARIANT_COUNT]; /* once read, each is aligned and has a NUL after it */
+    KpBytes code[KP_STORED_VARIANT_COUNT]; /* once read, each is aligned and has a NUL after it */
 } KpArchivedKernel;
 
 /* Starts zeroed. */

@@ -36,7 +36,7 @@ static inline uint32_t kp_archive_checksum(const char *bytes, size_t size)
 
 _Static_assert(KP_ABI_VERSION == 1 && sizeof(KpGrid) == 40 && sizeof(KpArrayArgument) == 80 &&
                    sizeof(KpWorker) == 16 && sizeof(KpDeviceHeader) == 24 &&
-                   sizeof(KpDeviceRecord) == 192 + (8 << 19) && KP_VARIANT_COUNT == 3 &&
+                   sizeof(KpDeviceRecord) == 192 + (8 << 19) && KP_STORED_VARIANT_COUNT == 3 &&
                    KP_SHARING_BUFFER == 3 && KP_ATOMIC_XOR == 5 && KP_FAULT_NO_RETURN == 8,
                "stored code relies on these: add to the end of an enum, or raise KP_ABI_VERSION");
 

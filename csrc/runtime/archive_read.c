@@ -159,7 +159,7 @@ static void get_kernel(Reader *r, KpArchivedKernel *kernel)
     }
     kernel->types = types;
     get_positions(r, kernel);
-    for (KpVariant variant = 0; variant < KP_VARIANT_COUNT; variant++) {
+    for (KpVariant variant = 0; variant < KP_STORED_VARIANT_COUNT; variant++) {
         kernel->code[variant] = get_bytes(r, get_word(r));
         require(r, kernel->code[variant].size > 0);
     }

@@ -102,7 +102,7 @@ static void put_kernel(Writer *w, const KpArchivedKernel *kernel)
     for (unsigned index = 0; index < plan->parameter_count; index++)
         put_parameter(w, kernel->types[index], &plan->uses[index]);
     put_positions(w, kernel);
-    for (KpVariant variant = 0; variant < KP_VARIANT_COUNT; variant++)
+    for (KpVariant variant = 0; variant < KP_STORED_VARIANT_COUNT; variant++)
         put_bytes(w, kernel->code[variant].data, kernel->code[variant].size);
 }
 

@@ -105,6 +105,38 @@ static bool wants_flat(const KpLaunch *launch)
     return row <= plan->width / 2 && launch->thread_count > row;
 }
 
+/* Whether the rows of each array that has them follow one another, and are as long as the launch's.
+ */
+static bool has_packed_rows(const KpLaunch *launch, int64_t row)
+{
+    for (KpArrayCursor at = {0}; kp_next_array(launch, &at);) {
+        const KpArrayArgument *array = kp_array_in(launch->arguments, &at);
+        if (is_accessed(&at) && at.rank > 1 &&
+            (array->shape[at.rank - 1] != row ||
+             array->strides[at.rank - 2] != row * at.element_bytes))
+            return false;
+    }
+    return true;
+}
+
+/* The last axis is short, and with the one before it fills enough vectors to repay a row's set-up.
+ */
+static bool wants_folded(const KpLaunch *launch)
+{
+    enum { SHORT_VECTORS = 8, ENOUGH_VECTORS = 4 };
+    _Static_assert(SHORT_VECTORS * KP_MAX_WIDTH <= KP_LONGEST_FOLD, "as the variant promises");
+    const KpGrid *grid = launch->arguments;
+    const KpPlan *plan = launch->plan;
+    if (plan->folding == KP_FOLDS_NEVER || grid->repeats > 1 || launch->has_windows)
+        return false;
+    int64_t row = grid->dims[plan->rank - 1], folded = row * grid->dims[plan->rank - 2];
+    if (folded == row || folded < (int64_t)ENOUGH_VECTORS * plan->width || folded > INT32_MAX)
+        return false;
+    return wants_flat(launch) ||
+           (plan->folding == KP_FOLDS_WELL && row <= (int64_t)SHORT_VECTORS * plan->width &&
+            has_packed_rows(launch, row));
+}
+
 static bool refuse_misaligned(const KpLaunch *launch, const KpArrayCursor *at, KpError *error)
 {
     return kp_error_set(error, KP_ERROR_VALUE, NULL,
@@ -138,7 +170,9 @@ bool kp_launch_prepare(KpLaunch *launch, const int64_t *extents, unsigned rank, 
         dense = dense && (is_dense(array, &at) || kp_is_window(launch, &at)) &&
                 (array->relaxed || !presumed_relaxed);
     }
-    if (wants_flat(launch))
+    if (dense && wants_folded(launch))
+        launch->variant = KP_VARIANT_FOLDED;
+    else if (wants_flat(launch))
         launch->variant = KP_VARIANT_FLAT;
     else
         launch->variant = dense ? KP_VARIANT_DENSE : KP_VARIANT_STRIDED;

@@ -42,7 +42,7 @@ static bool is_unbounded(const KpPlan *plan, KpForecast work)
 /* Such a kernel may wait for earlier threads, which must then be running or done. */
 static bool runs_in_order(const KpPlan *plan)
 {
-    return plan->width == 1 && plan->has_loops;
+    return plan->width == 1 && plan->has_loops && !plan->is_ragged;
 }
 
 static double serial_time(const KpPlan *plan, KpForecast work)
@@ -204,6 +204,8 @@ static int64_t round_chunk(const KpLaunch *launch, double threads)
     int64_t wanted = (int64_t)fmax(1, threads), unit = plan->width;
     if (plan->rank > 1 && launch->variant != KP_VARIANT_FLAT) {
         int64_t row = grid->dims[plan->rank - 1];
+        if (launch->variant == KP_VARIANT_FOLDED)
+            row *= grid->dims[plan->rank - 2];
         unit = row <= wanted + unit ? row : unit;
     }
     return kp_divide_up(wanted, unit) * unit;

@@ -164,7 +164,7 @@ static bool match_kernel(Loader *l, Match *match)
 static bool load_variants(KpBuild *build, const KpArchivedKernel *entry, KpError *error)
 {
     const KpMachine *machine = &build->machine;
-    for (KpVariant variant = 0; variant < KP_VARIANT_COUNT; variant++) {
+    for (KpVariant variant = 0; variant < KP_STORED_VARIANT_COUNT; variant++) {
         KpVariantCode *code = &build->variants[variant];
         if (machine->cpu &&
             !(code->code = kp_code_link(machine->cpu, entry->code[variant], entry->name, error)))

@@ -44,7 +44,7 @@ static bool add_kernel(KpState *state, KpArchive *archive, KpKernel *kernel, KpM
         entry->max_block_threads = machine.cpu ? 0 : settings.cuda.code.max_block_threads;
         entry->positions = kp_program_positions((*build)->program, &entry->position_count);
     }
-    for (KpVariant variant = 0; done && variant < KP_VARIANT_COUNT; variant++)
+    for (KpVariant variant = 0; done && variant < KP_STORED_VARIANT_COUNT; variant++)
         done = kp_export_variant(state, kernel, *build, variant, &entry->code[variant]);
     kp_clear_settings(&settings);
     return done;
@@ -76,7 +76,7 @@ static bool save(KpState *state, KpModule *module, KpMachine machine, KpArchive 
     done = done && write_file(state, archive, path);
     for (uint32_t index = 0; builds && archive->kernels && index < archive->kernel_count; index++) {
         kp_build_release(builds[index]);
-        for (KpVariant variant = 0; variant < KP_VARIANT_COUNT; variant++)
+        for (KpVariant variant = 0; variant < KP_STORED_VARIANT_COUNT; variant++)
             free(archive->kernels[index].code[variant].data);
     }
     kp_arena_free(&archive->arena);

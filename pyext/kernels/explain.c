@@ -160,8 +160,9 @@ PyObject *kp_explain_kernel(PyObject *self, PyObject *arguments, PyObject *keywo
     while (variant < KP_VARIANT_COUNT && strcmp(layout, kp_variant_names[variant]) != 0)
         variant++;
     if (variant == KP_VARIANT_COUNT)
-        return kp_raise(state, KP_EXCEPTION_VALUE,
-                        "`layout` must be \"dense\", \"strided\" or \"flat\", not \"%s\"", layout);
+        return kp_raise(
+            state, KP_EXCEPTION_VALUE,
+            "`layout` must be \"dense\", \"strided\", \"folded\" or \"flat\", not \"%s\"", layout);
     KpKernel *kernel = find_instance(state, (KpKernel *)self);
     if (!kernel || !(device = kp_find_device(state, named)))
         return NULL;

@@ -248,14 +248,15 @@ static PyMethodDef kernel_methods[] = {
      "An Explanation of what the compiler decides for this kernel, line by line: the vector\n"
      "width, how each access and atomic is done, which branches diverge, which checks remain,\n"
      "and what the adjoint saves. Print it, or look through its `notes`.\n\n"
-     "`layout` is \"dense\" for contiguous arrays, \"strided\" for any others, or \"flat\" for a\n"
-     "launch whose last axis is short. A generic kernel must have exactly one overload."},
+     "`layout` is \"dense\" for contiguous arrays, \"strided\" for any others, \"folded\" for\n"
+     "contiguous arrays and a launch whose last axis is short, or \"flat\" for any other such\n"
+     "launch. A generic kernel must have exactly one overload."},
     {"_load", kp_load_kernel, METH_O, "_load($self, device, /)\n--\n\nCompile it for a device."},
     {"_facts", kp_kernel_facts, METH_NOARGS,
      "_facts($self)\n--\n\nIts source and what it would now read from Python, as pairs of bytes."},
     {"_llvm", KP_METHOD(kp_probe_llvm), METH_VARARGS | METH_KEYWORDS,
      "_llvm($self, variant=0, options=None)\n--\n\n"
-     "The LLVM text of the \"dense\", \"strided\" or \"flat\" variant, under further options."},
+     "The LLVM text of a variant, named as in explain(), under further options."},
     {"_assembly", KP_METHOD(kp_probe_assembly), METH_VARARGS | METH_KEYWORDS,
      "_assembly($self, variant=0, options=None)\n--\n\nLike _llvm, but the assembly."},
     {"_cuda", KP_METHOD(kp_probe_cuda), METH_VARARGS | METH_KEYWORDS,

@@ -33,8 +33,10 @@ typedef struct Job {
     KpError error;
 } Job;
 
-const char *const kp_variant_names[KP_VARIANT_COUNT] = {
-    [KP_VARIANT_DENSE] = "dense", [KP_VARIANT_STRIDED] = "strided", [KP_VARIANT_FLAT] = "flat"};
+const char *const kp_variant_names[KP_VARIANT_COUNT] = {[KP_VARIANT_DENSE] = "dense",
+                                                        [KP_VARIANT_STRIDED] = "strided",
+                                                        [KP_VARIANT_FLAT] = "flat",
+                                                        [KP_VARIANT_FOLDED] = "folded"};
 
 void kp_clear_variant(KpVariantCode *code)
 {

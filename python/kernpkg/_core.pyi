@@ -1147,14 +1147,18 @@ class Kernel(_Decorated):
     def get_overload(self, arg_types: object, /) -> Kernel | None:
         """The instance for these types if it exists, or None."""
     def explain(
-        self, device: _DeviceLike = None, *, layout: Literal["dense", "strided", "flat"] = "dense"
+        self,
+        device: _DeviceLike = None,
+        *,
+        layout: Literal["dense", "strided", "folded", "flat"] = "dense",
     ) -> Explanation:
         """An Explanation of what the compiler decides for this kernel, line by line: the vector
         width, how each access and atomic is done, which branches diverge, which checks
         remain, and what the adjoint saves. Print it, or look through its `notes`.
 
-        `layout` is "dense" for contiguous arrays, "strided" for any others, or "flat" for a
-        launch whose last axis is short. A generic kernel must have exactly one overload.
+        `layout` is "dense" for contiguous arrays, "strided" for any others, "folded" for
+        contiguous arrays and a launch whose last axis is short, or "flat" for any other such
+        launch. A generic kernel must have exactly one overload.
         """
     def _load(self, device: _DeviceLike, /) -> None: ...
     def _facts(self) -> list[tuple[bytes, bytes]]: ...

@@ -24,7 +24,8 @@ _ACCESSES = {
     "strided": "strided {topic}, a lane at a time",
     "row": "{topic} of a piece of its row at once, a lane at a time",
     "gather": "gather: each lane loads from an address of its own",
-    "paired": "gather, shared with the element beside it",
+    "paired": "gather, shared with the elements beside it",
+    "repeated": "one load of a few neighbours, which a shuffle repeats across the lanes",
     "scatter": "scatter: each lane stores to an address of its own",
     "local": "vector {topic} of the threads' local memory",
     "scalar": "scalar {topic}",
@@ -35,7 +36,9 @@ _CPU = {
     "width": {
         "native": "width {0}: {0} threads run at once, in the lanes of one vector register",
         "doubled": "width {0}: {0} threads run at once, in the lanes of two vector registers",
-        "chain": "width {}: four vector registers, since each step of its loop waits for the last",
+        "chain": "width {}: four vector registers, since each step of its work waits for the last",
+        "bytes": "width {}, since its elements are small",
+        "ragged": "width 1: each thread loops over a range of its own, and does little but load",
         "option": "width {}, as `cpu_simd_width` asks",
         "waits": "width 1: a loop may wait for another thread, and lanes in lockstep would hang",
         "locals": "width {}: more lanes would not fit their local arrays on the stack",
@@ -43,7 +46,7 @@ _CPU = {
     },
     "steady": {
         "yes": "away from the edges of its arrays, it runs a faster loop, with checks hoisted out",
-        "loops": "no checks are hoisted, since it has loops",
+        "loops": "it has loops, so checks are hoisted only out of those",
         "locals": "no checks are hoisted, since it has local arrays",
         "large": "no checks are hoisted, since a second copy of so much code would not pay",
         "arithmetic": "no checks are hoisted, since contiguous accesses are little of its work",
@@ -74,6 +77,7 @@ _CPU = {
     "loop": {
         "uniform": "uniform loop: all lanes make the same trips",
         "divergent": "divergent loop: it runs until the last lane is done",
+        "unrolled": "{} trips at a time, so that each lane moves a piece of its row at once",
     },
     "call": {"kept": "a real call, since copies of the function would add too much code"},
     "adjoint": {

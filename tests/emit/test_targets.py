@@ -44,7 +44,7 @@ def test_llc_builds_for_aarch64(name, variant):
 
 
 @each_kernel
-@pytest.mark.parametrize("variant", ["dense", "strided", "flat"])
+@pytest.mark.parametrize("variant", ["dense", "strided", "folded", "flat"])
 def test_llc_builds_for_avx512(name, variant):
     options = {"cpu_compiler_flags": "-march=x86-64-v4"} if IS_X86 else {"cpu_simd_width": 16}
     text = getattr(sample_kernels, name)._llvm(variant, options)

@@ -242,7 +242,7 @@ def test_generic_kernels_and_bad_arguments():
     assert kinds(kp.overload(double, [Floats]).explain(), "adjoint") == []
     with pytest.raises(kp.ArgumentError, match="generic and has 2 overloads"):
         double.explain()
-    with pytest.raises(ValueError, match='must be "dense", "strided" or "flat"'):
+    with pytest.raises(ValueError, match='must be "dense", "strided", "folded" or "flat"'):
         of_ints.explain(layout="sparse")
     with pytest.raises(kp.DeviceError):
         of_ints.explain("tpu")

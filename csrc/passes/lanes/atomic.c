@@ -3,7 +3,7 @@
 
 #include "passes/lanes/lanes.h"
 
-enum { MAX_UNROLLED_PARTS = 4 };
+enum { MAX_UNROLLED_PARTS = 4, QUAD = 4 };
 
 typedef struct Update {
     KpAtomic kind;
@@ -88,12 +88,74 @@ static KpRef active_values(KpLanes *l, KpAtomic kind, const KpPart *part)
                                : kp_where_active(l, part->value, identity(l->b, kind, part->type));
 }
 
+/* Combines the lanes of `count` vectors at once, into the first lanes of one. Each shuffle serves
+ * two of them, so four cost little more than one does alone. */
+static KpRef reduce_quad(KpLanes *l, KpAtomic kind, const KpPart *parts, unsigned count)
+{
+    KpBuilder *b = l->b;
+    KpOp op = kp_atomic_op(kind);
+    KpRef vectors[QUAD], pairs[2];
+    for (unsigned k = 0; k < QUAD; k++) {
+        vectors[k] = active_values(l, kind, &parts[k < count ? k : count - 1]);
+        for (unsigned bit = l->pass->width / 2; bit > QUAD; bit /= 2)
+            vectors[k] = kp_op(b, op, vectors[k], kp_swap_lanes(b, vectors[k], bit));
+    }
+    for (unsigned k = 0; k < QUAD; k += 2)
+        pairs[k / 2] = kp_op(b, op, kp_mix_quads(b, vectors[k], vectors[k + 1], 0x0415),
+                             kp_mix_quads(b, vectors[k], vectors[k + 1], 0x2637));
+    KpRef totals = kp_op(b, op, kp_mix_quads(b, pairs[0], pairs[1], 0x0145),
+                         kp_mix_quads(b, pairs[0], pairs[1], 0x2367));
+    return l->pass->width > QUAD ? kp_op(b, op, totals, kp_swap_lanes(b, totals, QUAD)) : totals;
+}
+
+/* How many parts from `first` on lie side by side, and so could be a quad. */
+static unsigned quad_length(const KpLanes *l, const KpParts *parts, const KpPart *first)
+{
+    unsigned count = 1, bytes = kp_element_bytes(first->type);
+    while (l->pass->width >= QUAD && bytes >= 4 && count < QUAD &&
+           first + count < parts->items + parts->count && first[count].type == first->type &&
+           first[count].offset == first->offset + count * bytes)
+        count++;
+    return count;
+}
+
+static void update_quad(KpLanes *l, const Update *u, KpRef pointer, KpRef totals, unsigned count)
+{
+    KpBuilder *b = l->b;
+    KpType type = kp_type_of(b, totals);
+    if (!u->is_plain || count < QUAD) {
+        for (unsigned k = 0; k < count; k++)
+            update_scalar(b, u, kp_bytes_on(b, pointer, (int64_t)k * kp_element_bytes(type)), 0,
+                          kp_extract(b, totals, kp_int(b, KP_I32, k)));
+        return;
+    }
+    KpRef pointers[KP_MAX_WIDTH / QUAD];
+    for (unsigned quad = 0; quad < l->pass->width / QUAD; quad++)
+        pointers[quad] = pointer;
+    KpRef old = kp_build(b, (KpInst){.op = KP_READ_QUADS,
+                                     .type = type,
+                                     .immediate = QUAD,
+                                     .args = pointers,
+                                     .arg_count = l->pass->width / QUAD});
+    KpRef sums = kp_op(b, kp_atomic_op(u->kind), old, totals);
+    kp_build(b, (KpInst){.op = KP_WRITE_QUAD,
+                         .immediate = QUAD,
+                         KP_ARGS(pointer, sums, kp_int(b, KP_I32, 0))});
+}
+
 /* One update serves all the lanes. Returns what each would have found in its turn. */
 static KpRef update_together(KpLanes *l, const Update *u, KpRef pointer)
 {
     KpBuilder *b = l->b;
     KpRef found = 0;
     for (const KpPart *part = u->parts.items; part < u->parts.items + u->parts.count; part++) {
+        unsigned count = quad_length(l, &u->parts, part);
+        if (count > 1) {
+            update_quad(l, u, kp_bytes_on(b, pointer, part->offset),
+                        reduce_quad(l, u->kind, part, count), count);
+            part += count - 1;
+            continue;
+        }
         KpRef before = identity(b, u->kind, part->type);
         KpRef total = reduce(b, l->pass->width, u->kind, active_values(l, u->kind, part), &before);
         KpRef old = update_scalar(b, u, kp_bytes_on(b, pointer, part->offset), 0, total);
@@ -255,8 +317,47 @@ void kp_flush_accumulators(KpLanesPass *pass, KpBuilder *b)
     }
 }
 
+/* Plain updates of neighbouring elements share a test and an address, as loads and stores do. */
+static bool update_row(KpLanes *l, KpRef ref)
+{
+    KpBuilder *b = l->b;
+    const KpInst *inst = kp_inst(l->from, ref);
+    unsigned axis;
+    int stride;
+    if (!(inst->flags & KP_FLAG_BUFFER) || l->pass->width == 1 || kp_is_proven(l, ref) ||
+        (kp_lane_axis(l, inst, &axis, &stride) && stride))
+        return false;
+    KpGroup group = kp_row_from(l, inst);
+    if (group.count == 1)
+        return false;
+    KpRow row = kp_take_row(l, &group);
+    KpAccess access = kp_row_access(b, &row, kp_widened_access(l, inst));
+    KpRef is_relaxed = kp_widened(l, kp_inst(l->from, inst->args[0])->args[KP_FIELD_RELAXED]);
+    KpBranch plain = kp_if_open(b, kp_op(b, KP_AND, is_relaxed, kp_all_fit(l, &access)), 0);
+    Update u = {inst->immediate, inst->flags, true, kp_address(b, &access), row.parts, 0};
+    if (u.address.offsets)
+        kp_each_lane(l, KP_VOID, group.count <= MAX_UNROLLED_PARTS, update_lane, &u);
+    else
+        update_together(l, &u, u.address.base);
+    kp_if_else(b, &plain);
+    for (uint32_t k = 0; k < group.count; k++) {
+        KpPart alone = *kp_part_for(&row.parts, group.members[k]);
+        alone.offset = 0;
+        b->span = kp_inst(l->from, alone.ref)->span;
+        update_anywhere(l, alone.ref,
+                        (Update){inst->immediate, inst->flags,
+                                 .parts = {&alone, 1, access.element_bytes, .writes = true}});
+        kp_remark_on(l, alone.ref, "atomic", "buffer", 0);
+        kp_remark_check(l, alone.ref, l->last_check);
+    }
+    kp_if_end(b, &plain, 0, 0);
+    return true;
+}
+
 void kp_widen_atomic(KpLanes *l, KpRef ref)
 {
+    if (update_row(l, ref))
+        return;
     const KpInst *inst = kp_inst(l->from, ref);
     Update u = {.kind = inst->immediate, .flags = inst->flags, .parts = kp_take_parts(l)};
     if (u.kind == KP_ATOMIC_COMPARE_EXCHANGE)

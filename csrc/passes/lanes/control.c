@@ -158,7 +158,9 @@ void kp_widen_loop(KpLanes *l, KpRef ref)
     /* First, where the fewest values are live that its call would have to save. */
     if (l->pass->c->device ? !(inst->flags & KP_FLAG_FINITE) : may_run_long(l->from, inst))
         kp_build(b, (KpInst){.op = KP_POLL});
+    l->loop_depth++;
     kp_widen_region(l, body);
+    l->loop_depth--;
 
     for (uint32_t at = 0; at < carried.count; at++) {
         uint32_t k = carried.items[at];

@@ -14,7 +14,9 @@ typedef struct Entry {
     KpBuilder *b;
     const KpFunction *kernel;
     const KpShape *shapes;
+    /* Of the loops over threads, in which a folded pair of axes is one. */
     unsigned rank;
+    KpRef dims[MAX_AXES];
 } Entry;
 
 static KpRef label_index(const Entry *e, KpRef index, unsigned axis)
@@ -23,25 +25,30 @@ static KpRef label_index(const Entry *e, KpRef index, unsigned axis)
     return kp_label(e->b, index, c->program && c->options->labels_indices ? 1 + axis : 0);
 }
 
-static KpLanes start_body(Entry *e, const KpShape *shapes, const KpRef *coordinates)
+/* The first `left` lanes are active, or all of them if that is 0. */
+static KpLanes start_body(Entry *e, const KpShape *shapes, const KpRef *coordinates, KpRef left)
 {
-    KpLanes l = kp_lanes_start(&e->pass, e->b, e->kernel, shapes);
-    for (unsigned axis = 0; axis < e->rank; axis++)
-        l.tids[axis] = kp_cast(e->b, KP_I32, label_index(e, coordinates[axis], axis));
+    KpBuilder *b = e->b;
+    KpLanes l = kp_lanes_start(&e->pass, b, e->kernel, shapes);
+    if (left && e->pass.width > 1) {
+        l.count = kp_op_int(b, KP_MIN, left, e->pass.width);
+        l.mask = l.count_mask =
+            kp_op(b, KP_LT, kp_lane_index(b, KP_I32), kp_cast(b, KP_I32, l.count));
+    }
+    for (unsigned axis = 0; axis < e->rank - e->pass.is_folded; axis++)
+        l.tids[axis] = kp_cast(b, KP_I32, label_index(e, coordinates[axis], axis));
+    if (e->pass.is_folded)
+        kp_unfold(&l, coordinates[e->rank - 1]);
+    for (unsigned axis = e->rank - 1; e->pass.is_folded && axis <= e->rank; axis++)
+        label_index(e, l.tids[axis], axis);
     return l;
 }
 
 /* One vector of threads, of which the first `left`, or all, are active. */
 static void build_vector(Entry *e, const KpRef *coordinates, KpRef left, KpRef thread)
 {
-    KpBuilder *b = e->b;
-    KpLanes l = start_body(e, e->shapes, coordinates);
-    if (e->pass.width > 1) {
-        l.thread = thread;
-        l.count = kp_op_int(b, KP_MIN, left, e->pass.width);
-        l.mask = l.count_mask =
-            kp_op(b, KP_LT, kp_lane_index(b, KP_I32), kp_cast(b, KP_I32, l.count));
-    }
+    KpLanes l = start_body(e, e->shapes, coordinates, left);
+    l.thread = e->pass.width > 1 ? thread : 0;
     kp_widen_region(&l, &e->kernel->body);
 }
 
@@ -51,7 +58,7 @@ static KpRef build_steady_run(Entry *e, const KpRef *coordinates, KpRef left)
 {
     KpBuilder *b = e->b;
     KpSteady steady = {0};
-    KpLanes probe = start_body(e, e->shapes, coordinates);
+    KpLanes probe = start_body(e, e->shapes, coordinates, 0);
     KpRef length = kp_probe_steady(&probe, &steady);
     if (!length)
         return 0;
@@ -61,11 +68,16 @@ static KpRef build_steady_run(Entry *e, const KpRef *coordinates, KpRef left)
     KpBranch any = kp_if_open(b, kp_cast(b, KP_BOOL, length), 0);
     KpLoop loop = kp_loop_open(b, KP_FLAG_FINITE);
     KpRef progress = kp_loop_carry(b, &loop, kp_int(b, KP_I64, 0), 0);
-    KpLanes l = start_body(e, kp_kernel_shapes(&e->pass, &steady), coordinates);
-    l.tids[e->rank - 1] = kp_op(b, KP_ADD, l.tids[e->rank - 1], kp_cast(b, KP_I32, progress));
-    label_index(e, l.tids[e->rank - 1], e->rank - 1);
+    unsigned last = e->rank - 1;
+    KpRef moved[MAX_AXES];
+    memcpy(moved, coordinates, e->rank * sizeof(KpRef));
+    moved[last] = kp_op(b, KP_ADD, moved[last], progress);
+    KpLanes l = start_body(e, kp_kernel_shapes(&e->pass, &steady), moved, 0);
     l.steady = &steady;
-    l.progress = progress;
+    l.progress = l.steps_made = progress;
+    if (e->pass.is_folded)
+        l.steps_made = kp_cast(b, KP_I64, kp_op(b, KP_SUB, l.tids[last], probe.tids[last]));
+    kp_empty_windows(&l);
     kp_widen_region(&l, &e->kernel->body);
     kp_advance_windows(&l);
     progress = kp_op_int(b, KP_ADD, progress, e->pass.width);
@@ -104,7 +116,7 @@ static void add_by_division(Entry *e, KpRef *digits, unsigned count, KpRef amoun
         KpRef sum = digits[axis]
                         ? kp_op(b, KP_ADD, kp_cast(b, kp_type_of(b, amount), digits[axis]), amount)
                         : amount;
-        KpRef dim = kp_cast(b, kp_type_of(b, amount), e->pass.dims[axis]);
+        KpRef dim = kp_cast(b, kp_type_of(b, amount), e->dims[axis]);
         digits[axis] = axis ? kp_op(b, KP_REM, sum, dim) : sum;
         amount = kp_op(b, KP_DIV, sum, dim);
     }
@@ -119,7 +131,7 @@ static void add_digits(Entry *e, KpRef *digits, unsigned count, const KpRef *ste
         KpType type = kp_type_of(b, digits[axis]);
         KpRef sum = kp_op(b, KP_ADD, digits[axis],
                           kp_op(b, KP_ADD, steps[axis], kp_cast(b, type, carries)));
-        KpRef dim = kp_cast(b, type, e->pass.dims[axis]);
+        KpRef dim = kp_cast(b, type, e->dims[axis]);
         carries = kp_op(b, KP_LE, dim, sum);
         digits[axis] = axis ? kp_op(b, KP_SELECT, carries, kp_op(b, KP_SUB, sum, dim), sum) : sum;
     }
@@ -133,7 +145,7 @@ static KpRef build_axis(Entry *e, unsigned axis, const KpRef *starts, KpRef left
     KpRef coordinates[MAX_AXES], next[MAX_AXES + 1];
     memcpy(coordinates, starts, e->rank * sizeof(KpRef));
     if (axis == e->rank - 1) {
-        KpRef taken = kp_op(b, KP_MIN, left, kp_op(b, KP_SUB, e->pass.dims[axis], starts[axis]));
+        KpRef taken = kp_op(b, KP_MIN, left, kp_op(b, KP_SUB, e->dims[axis], starts[axis]));
         build_row(e, coordinates, kp_op(b, KP_ADD, starts[axis], taken));
         return kp_op(b, KP_SUB, left, taken);
     }
@@ -147,7 +159,7 @@ static KpRef build_axis(Entry *e, unsigned axis, const KpRef *starts, KpRef left
     next[1] = kp_op_int(b, KP_ADD, coordinates[axis], 1);
     KpRef again = kp_cast(b, KP_BOOL, next[0]);
     if (axis)
-        again = kp_op(b, KP_AND, again, kp_op(b, KP_LT, next[1], e->pass.dims[axis]));
+        again = kp_op(b, KP_AND, again, kp_op(b, KP_LT, next[1], e->dims[axis]));
     kp_loop_close(b, &loop, again, next, next);
     return next[0];
 }
@@ -190,7 +202,7 @@ static void build_grid(Entry *e, KpRef end)
 {
     KpBuilder *b = e->b;
     const KpCompile *c = e->pass.c;
-    bool is_dense = c->variant == KP_VARIANT_DENSE;
+    bool is_dense = kp_is_dense_variant(c->variant);
     KpType type = is_dense ? KP_U32 : KP_U64;
     KpRef size = kp_cast(b, type, kp_coordinate(b, KP_BLOCK_SIZE));
     KpRef stride = kp_op(b, KP_MUL, kp_cast(b, type, kp_coordinate(b, KP_BLOCK_COUNT)), size);
@@ -212,6 +224,18 @@ static void build_grid(Entry *e, KpRef end)
     kp_loop_close(b, &loop, c->device->has_grid_stride ? again : kp_bool(b, false), &thread, NULL);
 }
 
+static bool gathers(const Entry *e)
+{
+    KP_EACH_INST (ref, &e->kernel->body) {
+        const KpInst *inst = kp_inst(e->kernel, ref);
+        for (unsigned k = 1; inst->op == KP_LOAD && k < inst->arg_count; k++)
+            if (e->shapes[inst->args[k]].kind == KP_VARYING &&
+                kp_inst(e->kernel, inst->args[k])->op != KP_TID)
+                return true;
+    }
+    return false;
+}
+
 void kp_pass_lanes(KpCompile *c)
 {
     KpBuilder b;
@@ -227,9 +251,15 @@ void kp_pass_lanes(KpCompile *c)
     for (unsigned axis = 0; axis <= e.rank; axis++) {
         size_t offset = axis < e.rank ? offsetof(KpGrid, dims) + axis * sizeof(int64_t)
                                       : offsetof(KpGrid, repeats);
-        e.pass.dims[axis] = kp_argument(&b, KP_I64, offset, KP_FLAG_NONNEGATIVE);
+        e.dims[axis] = e.pass.dims[axis] = kp_argument(&b, KP_I64, offset, KP_FLAG_NONNEGATIVE);
+    }
+    e.pass.is_folded = c->variant == KP_VARIANT_FOLDED && c->plan.folding != KP_FOLDS_NEVER;
+    if (e.pass.is_folded) {
+        e.rank--;
+        e.dims[e.rank - 1] = kp_op(&b, KP_MUL, e.dims[e.rank - 1], e.dims[e.rank]);
     }
     e.shapes = kp_kernel_shapes(&e.pass, NULL);
+    e.pass.gathers = gathers(&e);
     if (c->device && c->remarks)
         kp_remark_warps(c);
     if (c->device)

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-enum { MAX_PAIR_DISTANCE = 64, MAX_INLINE_TRANSFERS = 48 };
+enum { MAX_INLINE_TRANSFERS = 48 };
 
 typedef struct Scatter {
     KpAddress address;
@@ -60,8 +60,7 @@ static void move_all_lanes(KpLanes *l, KpAddress address, KpParts *parts)
         kp_move_parts(l, parts, pointers, false);
 }
 
-/* `is_hot` spends code on stores whose lanes are all active. */
-static void move_each(KpLanes *l, KpAddress address, KpParts *parts, bool is_hot)
+void kp_move_each(KpLanes *l, KpAddress address, KpParts *parts, bool is_hot)
 {
     KpBuilder *b = l->b;
     if (!address.offsets && !kp_is_vector(kp_type_of(b, address.base))) {
@@ -130,12 +129,17 @@ static uint32_t find_routine(KpLanes *caller, KpAccess access, KpParts parts, co
     kp_builder_start(&b, pass->c->arena, pass->c->program, name.chars);
     for (unsigned k = 0; k < operands.count; k++)
         *operands.at[k] = kp_param(&b, kp_type_of(caller->b, args[k]));
-    move_each(&l, kp_check_access(&l, &access), &parts, parts.count == 1);
+    kp_move_each(&l, kp_check_access(&l, &access), &parts, parts.count == 1);
     KpRefs results = {0};
     for (uint32_t k = 0; !parts.writes && k < parts.count; k++)
         KP_PUSH(b.arena, results, parts.items[k].value);
     KP_PUSH(b.arena, pass->output, kp_builder_finish(&b, results.items, results.count));
     return pass->output.count - 1;
+}
+
+bool kp_may_inline_transfer(KpLanes *l)
+{
+    return l->pass->inline_transfers++ < MAX_INLINE_TRANSFERS;
 }
 
 /* Checking and moving each lane takes some fifty instructions, which would be most of what LLVM has
@@ -148,8 +152,8 @@ void kp_transfer(KpLanes *l, KpAccess access, KpParts *parts, bool is_hot)
         varies |= kp_is_vector(kp_type_of(b, access.indices[axis]));
     l->was_uniform = !varies && !kp_is_vector(kp_type_of(b, access.strides[0]));
     l->last_check = "per_thread"; /* as in a routine */
-    if (!varies || (is_hot && l->pass->inline_transfers++ < MAX_INLINE_TRANSFERS)) {
-        move_each(l, kp_check_access(l, &access), parts, true);
+    if (!varies || (is_hot && kp_may_inline_transfer(l))) {
+        kp_move_each(l, kp_check_access(l, &access), parts, true);
         return;
     }
     KpLanes site = {.span = kp_int(b, KP_U32, b->span),
@@ -164,8 +168,7 @@ void kp_transfer(KpLanes *l, KpAccess access, KpParts *parts, bool is_hot)
         parts->items[k].value = results[k];
 }
 
-/* The cold path of a load whose element is one scalar. */
-static KpRef load_slowly(KpLanes *l, KpAccess access)
+KpRef kp_load_slowly(KpLanes *l, KpAccess access)
 {
     KpPart part = {.type = access.scalar};
     kp_transfer(l, access,
@@ -174,7 +177,7 @@ static KpRef load_slowly(KpLanes *l, KpAccess access)
     return kp_splat(l->b, part.value);
 }
 
-static bool is_evenly_spaced(const KpLanes *l, const KpInst *inst, const KpParts *parts)
+bool kp_is_evenly_spaced(const KpLanes *l, const KpInst *inst, const KpParts *parts)
 {
     KpType array = kp_inst(l->from, inst->args[0])->type;
     bool moves = false;
@@ -185,21 +188,24 @@ static bool is_evenly_spaced(const KpLanes *l, const KpInst *inst, const KpParts
             return false;
         moves |= l->shapes[index].stride != 0;
     }
-    return moves && !has_instruction(l, parts) && l->shapes[inst->args[0]].kind == KP_UNIFORM;
+    return moves && !l->pass->is_folded && !has_instruction(l, parts) &&
+           l->shapes[inst->args[0]].kind == KP_UNIFORM;
 }
 
 /* Down a column, or along a strided array, the lanes are a fixed number of bytes apart. So the
  * first and last vouch for the rest, and no address need come out of a vector. */
-bool kp_transfer_apart(KpLanes *l, const KpInst *inst, KpParts *parts)
+KpSpacing kp_find_spacing(KpLanes *l, const KpInst *inst, KpAccess first, const KpParts *parts)
 {
     KpBuilder *b = l->b;
-    if (!is_evenly_spaced(l, inst, parts) || l->pass->inline_transfers++ >= MAX_INLINE_TRANSFERS) {
-        kp_transfer(l, kp_widened_access(l, inst), parts, true);
-        return false;
-    }
-    KpAccess first = kp_first_lane_access(l, inst), last = first;
-    KpRef step = kp_int(b, KP_I64, 0),
-          holds = parts->writes && !kp_diverts(l, parts) ? kp_all_active(l) : kp_bool(b, true);
+    KpAccess last = first;
+    KpSpacing spacing = {.step = kp_int(b, KP_I64, 0), .holds = kp_bool(b, true)};
+    if (parts->writes && !kp_diverts(l, parts))
+        spacing.holds = kp_all_active(l);
+    /* A launch's last vector may be short, and in a long loop that is much of the work. */
+    if (!parts->writes && l->loop_depth)
+        spacing.last = kp_op_int(b, KP_SUB, l->count, 1);
+    KpRef lanes =
+        spacing.last ? kp_cast(b, KP_I32, spacing.last) : kp_int(b, KP_I32, l->pass->width - 1);
     for (unsigned axis = 0; axis < first.rank; axis++) {
         int64_t stride = l->shapes[inst->args[1 + axis]].stride;
         if (!stride)
@@ -207,25 +213,48 @@ bool kp_transfer_apart(KpLanes *l, const KpInst *inst, KpParts *parts)
         /* An index that overflows on the way turns negative, and so does not fit. */
         first.flags = last.flags &= ~(KP_FLAG_WRAP0 << axis);
         last.indices[axis] =
-            kp_op_int(b, KP_ADD, first.indices[axis], stride * (l->pass->width - 1));
-        holds = kp_op(b, KP_AND, holds, kp_index_fits(b, &last, axis));
-        step = kp_op(b, KP_ADD, step, kp_op_int(b, KP_MUL, first.strides[axis], stride));
+            kp_op(b, KP_ADD, first.indices[axis], kp_op_int(b, KP_MUL, lanes, stride));
+        spacing.holds = kp_op(b, KP_AND, spacing.holds, kp_index_fits(b, &last, axis));
+        spacing.step =
+            kp_op(b, KP_ADD, spacing.step, kp_op_int(b, KP_MUL, first.strides[axis], stride));
     }
-    KpRef pointer = kp_address(b, &first).base;
-    KpBranch branch = kp_if_open(b, kp_op(b, KP_AND, holds, kp_access_fits(b, &first)), 0);
-    kp_move_spaced_parts(l, parts, pointer, step);
+    spacing.pointer = kp_address(b, &first).base;
+    spacing.holds = kp_op(b, KP_AND, spacing.holds, kp_access_fits(b, &first));
+    return spacing;
+}
+
+bool kp_transfer_apart(KpLanes *l, const KpInst *inst, KpParts *parts)
+{
+    if (!kp_is_evenly_spaced(l, inst, parts) || !kp_may_inline_transfer(l)) {
+        kp_transfer(l, kp_widened_access(l, inst), parts, true);
+        return false;
+    }
+    KpSpacing spacing = kp_find_spacing(l, inst, kp_first_lane_access(l, inst), parts);
+    KpBranch branch = kp_if_open(l->b, spacing.holds, 0);
+    kp_move_spaced_parts(l, parts, spacing);
     const KpRef *values = kp_parts_else(l, &branch, parts);
     kp_transfer(l, kp_widened_access(l, inst), parts, false);
     kp_parts_close(l, &branch, values, parts);
     return true;
 }
 
-static KpRef permuted_window(KpLanes *l, KpAccess row, KpRef start, KpRef indices)
+bool kp_can_permute(const KpLanes *l, KpType scalar)
+{
+    const KpTarget *target = l->pass->c->target;
+    unsigned bytes = kp_element_bytes(scalar);
+    return target->has_integer_vectors && !kp_is_bool(scalar) &&
+           bytes * l->pass->width == (bytes == 4 ? target->vector_bytes : 16);
+}
+
+KpRef kp_permuted_window(KpLanes *l, KpAccess row, KpRef start, KpRef indices, KpRef mask)
 {
     KpBuilder *b = l->b;
     row.indices[row.rank - 1] = start;
-    KpRef window = kp_read(b, kp_vector_of(row.scalar), kp_address(b, &row).base, 0);
+    KpRef window = kp_read(b, kp_vector_of(row.scalar), kp_address(b, &row).base, mask);
     KpRef lanes = kp_op_int(b, KP_AND, kp_op(b, KP_SUB, indices, start), l->pass->width - 1);
+    /* LLVM finds the instruction only if the lane numbers fill a register as the values do. */
+    if (row.element_bytes < 4)
+        lanes = kp_cast(b, row.element_bytes == 1 ? KP_U8 : KP_U16, lanes);
     return kp_build(
         b, (KpInst){.op = KP_PERMUTE, .type = kp_type_of(b, window), KP_ARGS(window, lanes)});
 }
@@ -235,17 +264,15 @@ static KpRef permuted_window(KpLanes *l, KpAccess row, KpRef start, KpRef indice
 KpRef kp_gather_edge(KpLanes *l, const KpInst *inst)
 {
     KpBuilder *b = l->b;
-    const KpTarget *target = l->pass->c->target;
     unsigned width = l->pass->width, last = inst->arg_count - 2;
     KpAccess access = kp_widened_access(l, inst), row = access;
-    bool suits = target->has_integer_vectors && 4 * width == target->vector_bytes &&
-                 kp_element_bytes(inst->type) == 4 &&
+    bool suits = kp_can_permute(l, inst->type) &&
                  l->shapes[inst->args[1 + last]].kind == KP_NEARLY_LINEAR &&
                  kp_type_of(b, access.indices[last]) == kp_vector_of(KP_I32);
     for (unsigned axis = 0; axis < last; axis++)
         suits &= l->shapes[inst->args[1 + axis]].kind == KP_UNIFORM;
-    if (!suits || l->pass->inline_transfers++ >= MAX_INLINE_TRANSFERS)
-        return load_slowly(l, access);
+    if (!suits || !kp_may_inline_transfer(l))
+        return kp_load_slowly(l, access);
 
     KpRef indices = access.indices[last], span = kp_int(b, KP_U32, width);
     KpRef high = row.indices[last] =
@@ -257,90 +284,9 @@ KpRef kp_gather_edge(KpLanes *l, const KpInst *inst)
         kp_any(b, kp_active_where(l, kp_op(b, KP_NOT, kp_op(b, KP_OR, is_low, is_high))));
     KpBranch at_ends = kp_if_open(
         b, kp_op(b, KP_AND, kp_access_fits(b, &row), kp_op(b, KP_NOT, strays)), KP_FLAG_LIKELY);
-    KpRef low_value = permuted_window(l, row, kp_int(b, KP_I32, 0), indices);
-    KpRef value = kp_op(b, KP_SELECT, is_low, low_value, permuted_window(l, row, high, indices));
+    KpRef low_value = kp_permuted_window(l, row, kp_int(b, KP_I32, 0), indices, 0);
+    KpRef value =
+        kp_op(b, KP_SELECT, is_low, low_value, kp_permuted_window(l, row, high, indices, 0));
     kp_if_else(b, &at_ends);
-    return kp_if_end(b, &at_ends, value, load_slowly(l, access));
-}
-
-/* An index as some value plus a constant. */
-typedef struct Sum {
-    KpRef value;
-    int64_t constant;
-} Sum;
-
-static Sum as_sum(const KpFunction *function, KpRef index)
-{
-    const KpInst *inst = kp_inst(function, index);
-    if (inst->op == KP_CONST)
-        return (Sum){0, inst->constant.i};
-    const KpInst *addend = inst->op == KP_ADD ? kp_inst(function, inst->args[1]) : NULL;
-    return addend && addend->op == KP_CONST ? (Sum){inst->args[0], addend->constant.i}
-                                            : (Sum){index, 0};
-}
-
-static bool loads_next_element(const KpFunction *function, const KpInst *load, const KpInst *other)
-{
-    uint32_t last = load->arg_count - 1;
-    if (other->op != KP_LOAD || other->type != load->type || other->arg_count != load->arg_count ||
-        memcmp(load->args, other->args, last * sizeof(KpRef)) != 0)
-        return false;
-    Sum first = as_sum(function, load->args[last]), second = as_sum(function, other->args[last]);
-    return first.value == second.value && first.constant >= -INT32_MAX &&
-           first.constant < INT32_MAX && second.constant == first.constant + 1;
-}
-
-/* A load of the element after `load`'s, coming soon after it and with no write between. */
-static KpRef find_partner(const KpLanes *l, const KpInst *load)
-{
-    for (uint32_t k = 0; k < l->later_count && k < MAX_PAIR_DISTANCE; k++) {
-        const KpInst *other = kp_inst(l->from, l->later[k]);
-        if (kp_ops[other->op].traits & (KP_WRITES | KP_CONTROL))
-            break;
-        if (loads_next_element(l->from, load, other) && !l->is_done[l->later[k]])
-            return l->later[k];
-    }
-    return 0;
-}
-
-bool kp_gather_pair(KpLanes *l, KpRef ref)
-{
-    KpBuilder *b = l->b;
-    const KpInst *inst = kp_inst(l->from, ref);
-    bool can_pair = kp_is_dense_access(l, inst) && !kp_is_interleaved(l, inst) &&
-                    kp_element_bytes(inst->type) == 4 && l->shapes[ref].kind == KP_VARYING;
-    KpRef partner = can_pair ? find_partner(l, inst) : 0;
-    if (!partner)
-        return false;
-    KpAccess access = kp_widened_access(l, inst), next = access;
-    KpRef *last_extent = &access.shape[access.rank - 1],
-          *last_index = &next.indices[access.rank - 1];
-    *last_extent = kp_op_int(b, KP_MAX, kp_op_int(b, KP_SUB, *last_extent, 1), 0);
-    access.flags &= ~KP_FLAGS_WRAP;
-    KpRef apart = kp_any(b, kp_active_where(l, kp_op(b, KP_NOT, kp_access_fits(b, &access))));
-
-    /* A negative index, or an error to report. */
-    KpBranch branch = kp_if_open(b, apart, KP_FLAG_UNLIKELY);
-    KpRef values[2] = {load_slowly(l, next)};
-    b->span = kp_inst(l->from, partner)->span;
-    next.flags = kp_inst(l->from, partner)->flags;
-    *last_index = kp_op_int(b, KP_ADD, *last_index, 1);
-    values[1] = load_slowly(l, next);
-    kp_if_else(b, &branch);
-    KpPart pair = {.type = KP_F64};
-    move_each(l, kp_address(b, &access),
-              &(KpParts){.items = &pair, .count = 1, .element_bytes = sizeof(double)}, true);
-    KpRef pairs = kp_splat(b, pair.value), halves[2];
-    for (unsigned half = 0; half < 2; half++)
-        halves[half] = kp_build(b, (KpInst){.op = KP_HALVES,
-                                            .type = kp_vector_of(inst->type),
-                                            .immediate = half,
-                                            KP_ARGS(pairs)});
-    kp_if_close(b, &branch, values, halves, 2, values);
-    kp_set_value(l, ref, values[0]);
-    kp_set_value(l, partner, values[1]);
-    l->is_done[partner] = true;
-    kp_remark_transfer(l, ref, "paired", "per_thread");
-    kp_remark_transfer(l, partner, "paired", "per_thread");
-    return true;
+    return kp_if_end(b, &at_ends, value, kp_load_slowly(l, access));
 }

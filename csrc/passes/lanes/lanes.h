@@ -31,6 +31,8 @@ typedef struct KpAccumulator {
 typedef struct KpLanesPass {
     KpCompile *c;
     unsigned width;
+    bool is_folded;              /* see fold.c */
+    bool gathers;                /* the kernel indexes by data, outside any loop or branch */
     KpRef dims[KP_MAX_RANK + 1]; /* in the entry, as i64: the axes of tid(), then the repeats */
     KP_LIST(KpVersion *) versions;
     KP_LIST(KpAccumulator) accumulators;
@@ -65,14 +67,19 @@ typedef struct KpLanes {
     bool *is_done;      /* by instruction: widened with an earlier one */
     const KpRef *later; /* the instructions after the one being widened, in its region */
     uint32_t later_count;
+    unsigned loop_depth;
     KpRef mask;              /* 0 when every lane is known to be active */
     KpRef count;             /* an i64: lanes from here on are never active */
     KpRef count_mask;        /* the mask of all the lanes before that, or 0 if not known */
     KpRef tids[KP_MAX_RANK]; /* lane 0's if the shape is not varying */
+    /* If the launch is folded: each lane's steps from lane 0 along the last axis but one, and as
+     * i64 how many places along it the lanes before `count` cover, and all the lanes do. */
+    KpRef steps, reach, whole_reach;
     KpRef span;   /* in a routine that many accesses share, the u32 that says which called it */
     KpRef thread; /* lane 0's number, if lanes run over the flattened launch */
     const KpSteady *steady; /* or NULL */
-    KpRef progress;         /* with `steady`, an i64: how far into the run lane 0 is */
+    /* With `steady`, as i64: how far into the run lane 0 is, in threads and in steps. */
+    KpRef progress, steps_made;
     /* What the last access came to, for its remark. */
     const char *last_check;
     bool was_uniform;
@@ -111,6 +118,23 @@ KpRef kp_widened(KpLanes *l, KpRef ref);
 /* Records a result, which is a scalar unless its shape is varying. */
 void kp_set_value(KpLanes *l, KpRef ref, KpRef value);
 void kp_widen_pure(KpLanes *l, KpRef ref);
+
+/* fold.c */
+/* The threads in one step, as an i64. */
+KpRef kp_fold_length(const KpLanes *l);
+/* Sets the last two tids from lane 0's i64 place in the folded axis. */
+void kp_unfold(KpLanes *l, KpRef place);
+/* The last tid of each lane. */
+KpRef kp_last_tids(KpLanes *l);
+/* The threads, from lane 0's on, that lie within `run` steps. */
+KpRef kp_threads_within(KpLanes *l, KpRef run);
+/* Whether the last two indices of an access move as the two axes do. */
+bool kp_follows_fold(const KpLanes *l, const KpInst *inst);
+/* Whether such an access is contiguous, at run time. */
+KpRef kp_is_packed(KpLanes *l, const KpAccess *access);
+/* If the load is of a few neighbouring elements that the lanes repeat, as in mask[i, j] or
+ * weights[channel], sets its value from one load and one shuffle. */
+bool kp_load_repeated(KpLanes *l, KpRef ref);
 
 /* control.c */
 void kp_widen_if(KpLanes *l, KpRef ref);
@@ -152,6 +176,14 @@ typedef struct KpParts {
     bool is_row; /* they are elements of their own; see row.c */
 } KpParts;
 
+/* Lanes that lie a fixed distance apart in memory. */
+typedef struct KpSpacing {
+    KpRef holds;   /* at run time, with all of them in range */
+    KpRef pointer; /* lane 0's */
+    KpRef step;    /* an i64 of bytes */
+    KpRef last;    /* an i64: lanes after it read where it does. 0 if each has its own place */
+} KpSpacing;
+
 /* parts.c */
 /* Those of the group that starts at the access being widened, less the loads that nothing uses. The
  * group's other members are then skipped. */
@@ -168,8 +200,9 @@ void kp_move_parts(KpLanes *l, KpParts *parts, const KpRef *pointers, bool are_a
 bool kp_diverts(const KpLanes *l, const KpParts *parts);
 /* As kp_move_parts, but the inactive lanes write to a place that nothing reads. */
 void kp_write_active_parts(KpLanes *l, KpParts *parts, KpRef *pointers);
-/* As kp_move_parts, through lane 0's pointer and an i64 of bytes to the next. */
-void kp_move_spaced_parts(KpLanes *l, KpParts *parts, KpRef pointer, KpRef step);
+/* As kp_move_parts, for lanes that are evenly spaced. */
+void kp_move_spaced_parts(KpLanes *l, KpParts *parts, KpSpacing spacing);
+KpRef kp_mix_quads(KpBuilder *b, KpRef first, KpRef second, uint32_t lanes);
 /* Records what was read as the values of the loads. */
 void kp_set_parts(KpLanes *l, const KpParts *parts);
 /* For a branch whose arms both read the parts: kp_if_else, and then kp_if_close. */
@@ -182,6 +215,8 @@ bool kp_is_interleaved(const KpLanes *l, const KpInst *inst);
 /* With the operands of `inst` widened, or else as they are in lane 0. */
 KpAccess kp_widened_access(KpLanes *l, const KpInst *inst);
 KpAccess kp_first_lane_access(KpLanes *l, const KpInst *inst);
+/* Whether every active lane is in range. */
+KpRef kp_all_fit(KpLanes *l, const KpAccess *access);
 /* These check the active lanes' indices, if the access asks for that. */
 KpAddress kp_check_access(KpLanes *l, const KpAccess *access);
 KpAddress kp_checked_address(KpLanes *l, const KpInst *inst);
@@ -209,7 +244,13 @@ void kp_write(KpBuilder *b, KpRef pointer, KpRef value, KpRef mask);
 KpRef kp_swap_lanes(KpBuilder *b, KpRef vector, unsigned bits);
 void kp_widen_transfer(KpLanes *l, KpRef ref);
 
-/* gather.c. Checks the access, then moves the parts. */
+/* gather.c */
+/* Through an address for each active lane. `is_hot` spends code on stores whose lanes all are. */
+void kp_move_each(KpLanes *l, KpAddress address, KpParts *parts, bool is_hot);
+bool kp_is_evenly_spaced(const KpLanes *l, const KpInst *inst, const KpParts *parts);
+/* Of such an access, from lane 0's. */
+KpSpacing kp_find_spacing(KpLanes *l, const KpInst *inst, KpAccess first, const KpParts *parts);
+/* Checks the access, then moves the parts. */
 void kp_transfer(KpLanes *l, KpAccess access, KpParts *parts, bool is_hot);
 /* The same for `inst`, where its lanes are not expected to be adjacent. Returns whether they are
  * taken to be evenly spaced. */
@@ -219,11 +260,31 @@ void kp_remark_apart(const KpLanes *l, const KpParts *parts, bool is_spaced);
 /* For a load of a scalar from a dense array whose lanes were expected to be adjacent, and are not.
  */
 KpRef kp_gather_edge(KpLanes *l, const KpInst *inst);
-/* If the element after this one is loaded too, as in an interpolation, sets both values from one
- * gather of twice the size. */
-bool kp_gather_pair(KpLanes *l, KpRef ref);
+/* Whether one more transfer may have code of its own, rather than call a shared routine. */
+bool kp_may_inline_transfer(KpLanes *l);
+/* The cold path of a load whose element is one scalar. */
+KpRef kp_load_slowly(KpLanes *l, KpAccess access);
+/* Whether the CPU shuffles a vector of that scalar by a variable in one instruction. */
+bool kp_can_permute(const KpLanes *l, KpType scalar);
+/* The elements of the last axis at `indices`, all within a vector of `start`. Only those of the
+ * vector that `mask` has are read, if it is not 0. */
+KpRef kp_permuted_window(KpLanes *l, KpAccess row, KpRef start, KpRef indices, KpRef mask);
 
-/* row.c. If the access being widened is one of several to a row, moves them all. */
+/* Accesses to neighbouring elements, as the parts of one. */
+typedef struct KpRow {
+    const KpInst *first;
+    int lowest, highest; /* the elements that it spans, counted from the first's */
+    KpParts parts;
+} KpRow;
+
+/* row.c */
+/* The row that starts at the access being widened, which may have only that member. */
+KpGroup kp_row_from(const KpLanes *l, const KpInst *inst);
+KpRow kp_take_row(KpLanes *l, const KpGroup *group);
+/* From the first member's access, an unchecked one to the lowest, which fits only if all do. */
+KpAccess kp_row_access(KpBuilder *b, const KpRow *row, KpAccess first);
+KpPart *kp_part_for(const KpParts *parts, KpRef ref);
+/* If the load or store being widened is one of several to a row, moves them all. */
 bool kp_transfer_row(KpLanes *l, const KpInst *inst);
 
 /* atomic.c */
@@ -232,6 +293,8 @@ void kp_flush_accumulators(KpLanesPass *pass, KpBuilder *b);
 
 /* window.c. Opening is part of the probe, and gives a condition for the run. */
 KpRef kp_open_windows(KpLanes *l, KpSteady *steady);
+/* Before and after each vector. */
+void kp_empty_windows(KpLanes *l);
 void kp_advance_windows(KpLanes *l);
 void kp_close_windows(KpLanes *l, KpRef length);
 

@@ -44,7 +44,7 @@ bool kp_is_interleaved(const KpLanes *l, const KpInst *inst)
 
 bool kp_is_dense_access(const KpLanes *l, const KpInst *inst)
 {
-    return l->pass->c->variant == KP_VARIANT_DENSE && !(inst->flags & KP_FLAG_STRIDED);
+    return kp_is_dense_variant(l->pass->c->variant) && !(inst->flags & KP_FLAG_STRIDED);
 }
 
 static KpAccess describe(KpLanes *l, const KpInst *inst, KpRef (*operand)(KpLanes *, KpRef))
@@ -87,23 +87,65 @@ KpAccess kp_widened_access(KpLanes *l, const KpInst *inst)
     return describe(l, inst, kp_widened);
 }
 
+KpRef kp_all_fit(KpLanes *l, const KpAccess *access)
+{
+    KpBuilder *b = l->b;
+    KpRef strays = kp_op(b, KP_NOT, kp_access_fits(b, access));
+    if (kp_is_vector(kp_type_of(b, strays)))
+        strays = kp_any(b, kp_active_where(l, strays));
+    return kp_op(b, KP_NOT, strays);
+}
+
+static void check_indices(KpLanes *l, const KpAccess *access)
+{
+    KpBuilder *b = l->b;
+    KpRef lane, fits = kp_access_fits(b, access);
+    l->last_check = kp_check_kind(l, fits);
+    KpBranch failure = kp_failure_open(l, fits, &lane);
+    KpAccess failed = *access;
+    for (unsigned axis = 0; axis < access->rank; axis++) {
+        failed.shape[axis] = kp_extract(b, access->shape[axis], lane);
+        failed.indices[axis] = kp_extract(b, access->indices[axis], lane);
+    }
+    kp_build(b, kp_index_fault(b, &failed, KP_FAULT, KP_FAULT_INDEX,
+                               l->span ? l->span : kp_int(b, KP_U32, b->span)));
+    kp_if_end(b, &failure, 0, 0);
+}
+
+/* The wrap flags of the indices that come from data. Those are hardly ever negative, and wrapping
+ * them would lengthen the wait for the element. */
+static uint16_t rare_wraps(const KpLanes *l, const KpAccess *access)
+{
+    uint16_t flags = 0;
+    for (unsigned axis = 0; axis < access->rank; axis++) {
+        const KpInst *index = kp_built(l->b, access->indices[axis]);
+        if (index->op == KP_READ || kp_is_vector(index->type))
+            flags |= KP_FLAG_WRAP0 << axis;
+    }
+    bool is_hot = !l->span && !l->b->scope->is_cold && !l->pass->c->device;
+    return is_hot && access->is_dense ? flags & access->flags : 0;
+}
+
 KpAddress kp_check_access(KpLanes *l, const KpAccess *access)
 {
     KpBuilder *b = l->b;
-    if (access->flags & KP_FLAG_CHECKED) {
-        KpRef lane, fits = kp_access_fits(b, access);
-        l->last_check = kp_check_kind(l, fits);
-        KpBranch failure = kp_failure_open(l, fits, &lane);
-        KpAccess failed = *access;
-        for (unsigned axis = 0; axis < access->rank; axis++) {
-            failed.shape[axis] = kp_extract(b, access->shape[axis], lane);
-            failed.indices[axis] = kp_extract(b, access->indices[axis], lane);
-        }
-        kp_build(b, kp_index_fault(b, &failed, KP_FAULT, KP_FAULT_INDEX,
-                                   l->span ? l->span : kp_int(b, KP_U32, b->span)));
-        kp_if_end(b, &failure, 0, 0);
+    if (!(access->flags & KP_FLAG_CHECKED))
+        return kp_address(b, access);
+    KpAccess plain = *access;
+    plain.flags &= ~rare_wraps(l, access);
+    if (plain.flags == access->flags) {
+        check_indices(l, access);
+        return kp_address(b, access);
     }
-    return kp_address(b, access);
+    KpRef wrapped[KP_MAX_RANK];
+    KpBranch strays = kp_if_open(b, kp_op(b, KP_NOT, kp_all_fit(l, &plain)), KP_FLAG_UNLIKELY);
+    check_indices(l, access);
+    for (unsigned axis = 0; axis < access->rank; axis++)
+        wrapped[axis] = (plain.flags ^ access->flags) & KP_FLAG_WRAP0 << axis
+                            ? kp_wrapped_index(b, access, axis)
+                            : access->indices[axis];
+    kp_if_close(b, &strays, wrapped, access->indices, access->rank, plain.indices);
+    return kp_address(b, &plain);
 }
 
 KpAddress kp_checked_address(KpLanes *l, const KpInst *inst)
@@ -128,7 +170,8 @@ bool kp_lane_axis(const KpLanes *l, const KpInst *inst, unsigned *axis, int *str
     unsigned rank = kp_rank_of(kp_inst(l->from, inst->args[0])->type);
     *axis = rank - 1;
     *stride = 0;
-    for (unsigned k = 0; k < rank; k++) {
+    bool follows_fold = kp_follows_fold(l, inst);
+    for (unsigned k = 0; k < rank - follows_fold; k++) {
         KpShape index = l->shapes[inst->args[1 + k]];
         if (index.kind == KP_VARYING || (index.stride && *stride))
             return false;
@@ -137,9 +180,12 @@ bool kp_lane_axis(const KpLanes *l, const KpInst *inst, unsigned *axis, int *str
             *stride = index.stride;
         }
     }
+    if (l->shapes[inst->args[0]].kind != KP_UNIFORM)
+        return false;
+    if (l->pass->is_folded)
+        return follows_fold || !*stride;
     /* Only where strides are free can another axis be the contiguous one, as in Fortran order. */
-    return l->shapes[inst->args[0]].kind == KP_UNIFORM && *stride >= -1 && *stride <= 1 &&
-           (*axis == rank - 1 || !kp_is_dense_access(l, inst));
+    return *stride >= -1 && *stride <= 1 && (*axis == rank - 1 || !kp_is_dense_access(l, inst));
 }
 
 static bool can_mask(const KpLanes *l, KpType element)
@@ -150,10 +196,13 @@ static bool can_mask(const KpLanes *l, KpType element)
 
 /* Whether `span` elements from lane 0's are in range, along `axis`. What does not change within a
  * row is folded into one limit, which the builder hoists. */
-static KpRef span_fits(KpBuilder *b, const KpAccess *access, unsigned axis, int stride, KpRef span)
+static KpRef span_fits(KpLanes *l, const KpAccess *access, unsigned axis, int stride, KpRef span)
 {
-    KpRef usable = kp_op_int(b, KP_EQ, access->strides[axis], access->element_bytes);
-    for (unsigned other = 0; other < access->rank; other++)
+    KpBuilder *b = l->b;
+    bool is_folded = l->pass->is_folded;
+    KpRef usable = is_folded ? kp_is_packed(l, access)
+                             : kp_op_int(b, KP_EQ, access->strides[axis], access->element_bytes);
+    for (unsigned other = 0; other < access->rank - is_folded; other++)
         if (other != axis)
             usable = kp_op(b, KP_AND, usable, kp_index_fits(b, access, other));
     KpRef limit = access->shape[axis], first = access->indices[axis];
@@ -172,11 +221,9 @@ static KpRef span_fits(KpBuilder *b, const KpAccess *access, unsigned axis, int 
 static bool is_at_tid(const KpLanes *l, const KpInst *inst)
 {
     unsigned rank = kp_rank_of(kp_inst(l->from, inst->args[0])->type);
-    for (unsigned axis = 0; axis < rank; axis++) {
-        const KpInst *index = kp_inst(l->from, inst->args[1 + axis]);
-        if (index->op != KP_TID || index->immediate != axis)
+    for (unsigned axis = 0; axis < rank; axis++)
+        if (!kp_is_tid(l->from, inst->args[1 + axis], axis))
             return false;
-    }
     return rank == l->pass->c->plan.rank && l->shapes[inst->args[0]].kind == KP_UNIFORM;
 }
 
@@ -232,18 +279,20 @@ KpAdjacent kp_find_adjacent(KpLanes *l, KpRef ref, const KpParts *parts)
         find_flat(l, inst, &adjacent);
     } else if (kp_lane_axis(l, inst, &axis, &adjacent.stride)) {
         KpAccess access = kp_first_lane_access(l, inst);
-        KpRef run = 0, span = adjacent.is_whole ? kp_int(b, KP_I64, l->pass->width) : l->count;
+        KpRef run = 0, reach = l->steps ? l->reach : l->count, span = reach;
+        if (adjacent.is_whole)
+            span = l->steps ? l->whole_reach : kp_int(b, KP_I64, l->pass->width);
         for (unsigned k = 0; k < access.rank; k++)
             run = kp_shorter_run(b, run, kp_guess(l, inst->args[1 + k]).run);
         if (!run && !adjacent.stride)
             return adjacent; /* uniform, so the general path is already scalar */
         if (adjacent.stride)
             access.flags &= ~(KP_FLAG_WRAP0 << axis);
-        adjacent.holds = adjacent.stride ? span_fits(b, &access, axis, adjacent.stride, span)
+        adjacent.holds = adjacent.stride ? span_fits(l, &access, axis, adjacent.stride, span)
                                          : kp_access_fits(b, &access);
         adjacent.is_piecewise = run != 0;
         if (run)
-            adjacent.holds = kp_op(b, KP_AND, adjacent.holds, kp_op(b, KP_LE, l->count, run));
+            adjacent.holds = kp_op(b, KP_AND, adjacent.holds, kp_op(b, KP_LE, reach, run));
         adjacent.pointer = kp_address(b, &access).base;
     }
     if (adjacent.holds && adjacent.stride && parts->writes && !has_masks && !kp_diverts(l, parts))
@@ -297,15 +346,32 @@ static void keep_inactive(KpLanes *l, KpAdjacent adjacent, KpParts *parts)
         parts->items[k].value = kp_where_active(l, parts->items[k].value, old.items[k].value);
 }
 
+/* The CPU prefetches a stream by itself, and better, until gathers hide the pattern from it. */
+static void prefetch(KpLanes *l, KpAdjacent adjacent, const KpParts *parts)
+{
+    enum { BYTES_AHEAD = 512, LINE_BYTES = 64, MOST_LINES = 4 };
+    unsigned bytes = parts->element_bytes * l->pass->width;
+    if (!l->pass->gathers || l->loop_depth || adjacent.stride <= 0 || adjacent.is_own ||
+        parts->writes || bytes > MOST_LINES * LINE_BYTES)
+        return;
+    for (unsigned at = 0; at < bytes; at += LINE_BYTES)
+        kp_build(l->b, (KpInst){.op = KP_PREFETCH,
+                                KP_ARGS(kp_bytes_on(l->b, adjacent.pointer, BYTES_AHEAD + at))});
+}
+
 void kp_move_adjacent(KpLanes *l, KpAdjacent adjacent, KpParts *parts)
 {
+    prefetch(l, adjacent, parts);
     if (adjacent.is_own && parts->writes && l->mask && !kp_diverts(l, parts))
         keep_inactive(l, adjacent, parts);
     if (!adjacent.stride)
         kp_move_parts_at(l, parts, adjacent.pointer);
     else if (kp_is_partial(parts))
-        kp_move_spaced_parts(l, parts, adjacent.pointer,
-                             kp_int(l->b, KP_I64, (int64_t)parts->element_bytes * adjacent.stride));
+        kp_move_spaced_parts(
+            l, parts,
+            (KpSpacing){.pointer = adjacent.pointer,
+                        .step =
+                            kp_int(l->b, KP_I64, (int64_t)parts->element_bytes * adjacent.stride)});
     else if (parts->writes)
         write_adjacent(l, adjacent, parts->items->value);
     else
@@ -342,7 +408,7 @@ void kp_widen_transfer(KpLanes *l, KpRef ref)
         return;
     }
     KpAdjacent adjacent = kp_find_adjacent(l, ref, &parts);
-    if (!adjacent.holds && !parts.writes && !kp_is_partial(&parts) && kp_gather_pair(l, ref))
+    if (!adjacent.holds && !parts.writes && !kp_is_partial(&parts) && kp_load_repeated(l, ref))
         return;
     if (adjacent.holds)
         kp_remark_adjacent(l, &parts, adjacent);

@@ -66,7 +66,7 @@ void kp_move_parts_at(KpLanes *l, KpParts *parts, KpRef pointer)
     }
 }
 
-static KpRef mix(KpBuilder *b, KpRef first, KpRef second, uint32_t lanes)
+KpRef kp_mix_quads(KpBuilder *b, KpRef first, KpRef second, uint32_t lanes)
 {
     return kp_build(b, (KpInst){.op = KP_MIX_QUADS,
                                 .type = kp_type_of(b, first),
@@ -76,12 +76,14 @@ static KpRef mix(KpBuilder *b, KpRef first, KpRef second, uint32_t lanes)
 
 static void transpose(KpBuilder *b, KpRef rows[QUAD])
 {
-    KpRef low[] = {mix(b, rows[0], rows[1], 0x0415), mix(b, rows[2], rows[3], 0x0415)};
-    KpRef high[] = {mix(b, rows[0], rows[1], 0x2637), mix(b, rows[2], rows[3], 0x2637)};
-    rows[0] = mix(b, low[0], low[1], 0x0145);
-    rows[1] = mix(b, low[0], low[1], 0x2367);
-    rows[2] = mix(b, high[0], high[1], 0x0145);
-    rows[3] = mix(b, high[0], high[1], 0x2367);
+    KpRef low[] = {kp_mix_quads(b, rows[0], rows[1], 0x0415),
+                   kp_mix_quads(b, rows[2], rows[3], 0x0415)};
+    KpRef high[] = {kp_mix_quads(b, rows[0], rows[1], 0x2637),
+                    kp_mix_quads(b, rows[2], rows[3], 0x2637)};
+    rows[0] = kp_mix_quads(b, low[0], low[1], 0x0145);
+    rows[1] = kp_mix_quads(b, low[0], low[1], 0x2367);
+    rows[2] = kp_mix_quads(b, high[0], high[1], 0x0145);
+    rows[3] = kp_mix_quads(b, high[0], high[1], 0x2367);
 }
 
 /* From the two or three rows that four adjacent elements fill, to a column for each scalar. */
@@ -89,28 +91,30 @@ static void unpack(KpBuilder *b, KpRef rows[QUAD], unsigned count)
 {
     KpRef first = rows[0], second = rows[1], third = rows[2];
     if (count == 2) {
-        rows[0] = mix(b, first, second, 0x0246);
-        rows[1] = mix(b, first, second, 0x1357);
+        rows[0] = kp_mix_quads(b, first, second, 0x0246);
+        rows[1] = kp_mix_quads(b, first, second, 0x1357);
         return;
     }
-    KpRef early_yz = mix(b, first, second, 0x1245), late_xy = mix(b, second, third, 0x2356);
-    rows[0] = mix(b, first, late_xy, 0x0346);
-    rows[1] = mix(b, early_yz, late_xy, 0x0257);
-    rows[2] = mix(b, early_yz, third, 0x1347);
+    KpRef early_yz = kp_mix_quads(b, first, second, 0x1245),
+          late_xy = kp_mix_quads(b, second, third, 0x2356);
+    rows[0] = kp_mix_quads(b, first, late_xy, 0x0346);
+    rows[1] = kp_mix_quads(b, early_yz, late_xy, 0x0257);
+    rows[2] = kp_mix_quads(b, early_yz, third, 0x1347);
 }
 
 static void pack(KpBuilder *b, KpRef columns[QUAD], unsigned count)
 {
     KpRef x = columns[0], y = columns[1], z = columns[2];
     if (count == 2) {
-        columns[0] = mix(b, x, y, 0x0415);
-        columns[1] = mix(b, x, y, 0x2637);
+        columns[0] = kp_mix_quads(b, x, y, 0x0415);
+        columns[1] = kp_mix_quads(b, x, y, 0x2637);
         return;
     }
-    KpRef xy = mix(b, x, y, 0x0246), yz = mix(b, y, z, 0x1357), zx = mix(b, z, x, 0x0257);
-    columns[0] = mix(b, xy, zx, 0x0246);
-    columns[1] = mix(b, yz, xy, 0x0257);
-    columns[2] = mix(b, zx, yz, 0x1357);
+    KpRef xy = kp_mix_quads(b, x, y, 0x0246), yz = kp_mix_quads(b, y, z, 0x1357),
+          zx = kp_mix_quads(b, z, x, 0x0257);
+    columns[0] = kp_mix_quads(b, xy, zx, 0x0246);
+    columns[1] = kp_mix_quads(b, yz, xy, 0x0257);
+    columns[2] = kp_mix_quads(b, zx, yz, 0x1357);
 }
 
 /* Up to four neighbouring scalars of one size, or else one of any size. */
@@ -231,9 +235,51 @@ static void write_lane(KpBuilder *b, const Chunk *chunk, const KpRef *pointers, 
         kp_write(b, pointer, kp_extract(b, chunk->parts[0]->value, kp_int(b, KP_I32, lane)), 0);
 }
 
+/* How many scalars an element has, if they are all of one size that is too small for quads. */
+static unsigned count_small_scalars(const KpLanes *l, const KpParts *parts)
+{
+    unsigned bytes = kp_element_bytes(parts->items->type), count = parts->element_bytes / bytes;
+    bool suits = bytes < 4 && count <= QUAD && count * bytes == parts->element_bytes &&
+                 l->pass->width >= QUAD && (!parts->writes || parts->count == count);
+    for (uint32_t k = 0; suits && k < parts->count; k++)
+        suits =
+            kp_element_bytes(parts->items[k].type) == bytes && parts->items[k].offset % bytes == 0;
+    return suits ? count : 0;
+}
+
+/* Adjacent elements of `count` small scalars, such as pixels, fill that many vectors. */
+static void move_small_scalars(KpLanes *l, KpParts *parts, KpRef pointer, unsigned count)
+{
+    KpBuilder *b = l->b;
+    unsigned bytes = parts->element_bytes / count;
+    KpRef vectors[QUAD];
+    KpInst shuffle = {.op = parts->writes ? KP_WEAVE : KP_DEAL,
+                      .type = kp_vector_of(bytes == 1 ? KP_U8 : KP_U16),
+                      .args = vectors,
+                      .arg_count = count};
+    int64_t vector_bytes = (int64_t)bytes * l->pass->width;
+    for (unsigned k = 0; k < count; k++)
+        vectors[k] = parts->writes
+                         ? kp_cast(b, shuffle.type, kp_splat(b, parts->items[k].value))
+                         : kp_read(b, shuffle.type, kp_bytes_on(b, pointer, k * vector_bytes), 0);
+    for (KpPart *part = parts->items; part < parts->items + parts->count; part++) {
+        shuffle.immediate = part->offset / bytes;
+        if (parts->writes)
+            kp_write(b, kp_bytes_on(b, pointer, shuffle.immediate * vector_bytes),
+                     kp_build(b, shuffle), 0);
+        else
+            part->value = kp_cast(b, part->type, kp_build(b, shuffle));
+    }
+}
+
 /* Lanes write in order, so of those that collide, the last leaves all of its parts. */
 void kp_move_parts(KpLanes *l, KpParts *parts, const KpRef *pointers, bool are_adjacent)
 {
+    unsigned small_count = are_adjacent ? count_small_scalars(l, parts) : 0;
+    if (small_count) {
+        move_small_scalars(l, parts, pointers[0], small_count);
+        return;
+    }
     for (uint32_t next = 0; next < parts->count;) {
         Chunk chunk = next_chunk(l, parts, &next, are_adjacent);
         if (!parts->writes) {
@@ -268,31 +314,43 @@ void kp_write_active_parts(KpLanes *l, KpParts *parts, KpRef *pointers)
     kp_move_parts(l, parts, pointers, false);
 }
 
-static void move_spaced(KpLanes *l, KpParts *parts, KpRef pointer, KpRef step)
+static void move_spaced(KpLanes *l, KpParts *parts, KpSpacing spacing)
 {
+    KpBuilder *b = l->b;
     KpRef pointers[KP_MAX_WIDTH];
-    for (unsigned lane = 0; lane < l->pass->width; lane++)
-        pointers[lane] = kp_offset(l->b, pointer, kp_op_int(l->b, KP_MUL, step, lane), 1);
+    for (unsigned lane = 0; lane < l->pass->width; lane++) {
+        KpRef steps = kp_int(b, KP_I64, lane);
+        if (spacing.last && lane)
+            steps = kp_op(b, KP_MIN, steps, spacing.last);
+        pointers[lane] = kp_offset(b, spacing.pointer, kp_op(b, KP_MUL, spacing.step, steps), 1);
+    }
     if (kp_diverts(l, parts))
         kp_write_active_parts(l, parts, pointers);
     else
         kp_move_parts(l, parts, pointers,
-                      kp_is_partial(parts) && kp_is_int(l->b, step, parts->element_bytes));
+                      kp_is_partial(parts) && !spacing.last &&
+                          kp_is_int(b, spacing.step, parts->element_bytes));
 }
 
-void kp_move_spaced_parts(KpLanes *l, KpParts *parts, KpRef pointer, KpRef step)
+void kp_move_spaced_parts(KpLanes *l, KpParts *parts, KpSpacing spacing)
 {
+    KpBuilder *b = l->b;
+    unsigned bytes = kp_element_bytes(parts->items->type);
     if (!parts->is_row || kp_diverts(l, parts) ||
-        parts->element_bytes >= QUAD * kp_element_bytes(parts->items->type)) {
-        move_spaced(l, parts, pointer, step);
+        parts->element_bytes > (bytes < 4 ? QUAD : QUAD - 1) * bytes) {
+        move_spaced(l, parts, spacing);
         return;
     }
-    /* Most rows that are indexed by constants are no longer than those say. */
-    KpRef packed = kp_int(l->b, KP_I64, parts->element_bytes);
-    KpBranch is_packed = kp_if_open(l->b, kp_op(l->b, KP_EQ, step, packed), 0);
-    move_spaced(l, parts, pointer, packed);
+    /* Most short rows are all that lies between one lane and the next. */
+    KpSpacing packed = {.pointer = spacing.pointer,
+                        .step = kp_int(b, KP_I64, parts->element_bytes)};
+    KpRef is_whole = kp_op_int(
+        b, KP_EQ, spacing.last ? l->count : kp_int(b, KP_I64, l->pass->width), l->pass->width);
+    KpBranch is_packed =
+        kp_if_open(b, kp_op(b, KP_AND, is_whole, kp_op(b, KP_EQ, spacing.step, packed.step)), 0);
+    move_spaced(l, parts, packed);
     const KpRef *values = kp_parts_else(l, &is_packed, parts);
-    move_spaced(l, parts, pointer, step);
+    move_spaced(l, parts, spacing);
     kp_parts_close(l, &is_packed, values, parts);
 }
 

@@ -46,10 +46,11 @@ void kp_remark_transfer(const KpLanes *l, KpRef ref, const char *kind, const cha
 
 void kp_remark_apart(const KpLanes *l, const KpParts *parts, bool is_spaced)
 {
-    const char *kind = is_spaced        ? (parts->is_row ? "row" : "strided")
-                       : l->was_uniform ? "uniform"
-                       : parts->writes  ? "scatter"
-                                        : "gather";
+    const char *kind = is_spaced                          ? (parts->is_row ? "row" : "strided")
+                       : l->was_uniform && !parts->is_row ? "uniform"
+                       : parts->writes                    ? "scatter"
+                       : parts->is_row                    ? "paired"
+                                                          : "gather";
     for (uint32_t k = 0; k < parts->count; k++)
         kp_remark_transfer(l, parts->items[k].ref, kind, is_spaced ? "per_vector" : l->last_check);
 }

@@ -85,7 +85,10 @@ static void probe_access(Probe *p, KpRef ref, const KpInst *inst)
     KpAccess access = kp_first_lane_access(l, inst);
     /* A window reaches an atomic's memory outside its branch. */
     KpRef guard = inst->op == KP_ATOMIC ? kp_bool(b, true) : p->guard;
-    for (unsigned k = 0; k < rank; k++) {
+    bool is_folded = stride && l->pass->is_folded;
+    if (is_folded)
+        require(p, &p->row_fits, guard, kp_is_packed(l, &access));
+    for (unsigned k = 0; k < rank - is_folded; k++) {
         /* What holds for a whole row is kept apart, so that it is worked out once a row. */
         KpRef *fits =
             l->shapes[inst->args[1 + k]].kind == KP_UNIFORM ? &p->row_fits : &p->start_fits;
@@ -155,7 +158,7 @@ static void visit_comparison(void *context, const KpFunction *function, KpRef re
 KpRef kp_probe_steady(KpLanes *l, KpSteady *steady)
 {
     const KpCompile *c = l->pass->c;
-    if (c->variant != KP_VARIANT_DENSE || l->pass->width == 1)
+    if (!kp_is_dense_variant(c->variant) || l->pass->width == 1)
         return 0;
     const char *obstacle = c->plan.has_loops         ? "loops"
                            : c->plan.stack_bytes     ? "locals"
@@ -177,5 +180,6 @@ KpRef kp_probe_steady(KpLanes *l, KpSteady *steady)
         return 0;
     KpRef fits = kp_op(l->b, KP_AND, p.row_fits, p.start_fits);
     fits = kp_op(l->b, KP_AND, fits, kp_open_windows(l, steady));
-    return kp_op(l->b, KP_SELECT, fits, p.run, kp_int(l->b, KP_I64, 0));
+    KpRef run = l->steps ? kp_threads_within(l, p.run) : p.run;
+    return kp_op(l->b, KP_SELECT, fits, run, kp_int(l->b, KP_I64, 0));
 }

@@ -88,7 +88,10 @@ static KpShape shape_of_tid(const KpLanesPass *pass, unsigned axis)
 {
     if (pass->width > 1 && pass->c->variant == KP_VARIANT_FLAT)
         return varying;
-    bool moves = pass->width > 1 && axis == pass->c->plan.rank - 1;
+    unsigned last = pass->c->plan.rank - 1;
+    if (pass->is_folded && axis == last)
+        return varying;
+    bool moves = pass->width > 1 && axis == last - pass->is_folded;
     return (KpShape){.kind = moves ? KP_LINEAR : KP_UNIFORM, .stride = moves};
 }
 
@@ -147,10 +150,13 @@ const KpShape *kp_kernel_shapes(KpLanesPass *pass, const KpSteady *steady)
     return a.shapes;
 }
 
-/* With `shapes` NULL, all the arguments vary. */
-static KpShape argument_shape(const KpInst *call, const KpShape *shapes, uint32_t k)
+/* With `shapes` NULL, all the arguments vary. A function is not told the steps of a fold. */
+static KpShape argument_shape(const KpLanesPass *pass, const KpInst *call, const KpShape *shapes,
+                              uint32_t k)
 {
-    return shapes ? kp_passed_shape(shapes[call->args[k]]) : varying;
+    if (!shapes || (pass->is_folded && shapes[call->args[k]].kind != KP_UNIFORM))
+        return varying;
+    return kp_passed_shape(shapes[call->args[k]]);
 }
 
 KpVersion *kp_version_for(KpLanesPass *pass, const KpInst *call, const KpShape *shapes)
@@ -163,7 +169,7 @@ KpVersion *kp_version_for(KpLanesPass *pass, const KpInst *call, const KpShape *
         bool matches = version->from == callee;
         version_count += matches;
         for (uint32_t k = 0; matches && k < call->arg_count; k++)
-            matches = same_shape(version->shapes[params[k]], argument_shape(call, shapes, k));
+            matches = same_shape(version->shapes[params[k]], argument_shape(pass, call, shapes, k));
         if (matches)
             return version;
     }
@@ -172,7 +178,7 @@ KpVersion *kp_version_for(KpLanesPass *pass, const KpInst *call, const KpShape *
 
     Analysis a = start(pass, callee);
     for (uint32_t k = 0; k < call->arg_count; k++)
-        a.shapes[params[k]] = argument_shape(call, shapes, k);
+        a.shapes[params[k]] = argument_shape(pass, call, shapes, k);
     analyse_region(&a, &callee->body);
     KpVersion *version = KP_NEW(pass->c->arena, KpVersion, 1);
     *version = (KpVersion){.from = callee, .shapes = a.shapes};

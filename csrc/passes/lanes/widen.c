@@ -68,7 +68,8 @@ KpRef kp_widened(KpLanes *l, KpRef ref)
     if (shape.kind == KP_UNIFORM)
         return kp_guess(l, ref).base;
     if (shape.kind == KP_LINEAR) {
-        KpRef steps = kp_lane_index(b, kp_type_of(b, value->guess.base));
+        KpType type = kp_type_of(b, value->guess.base);
+        KpRef steps = l->steps ? kp_cast(b, type, l->steps) : kp_lane_index(b, type);
         return kp_op(b, KP_ADD, value->guess.base, kp_op_int(b, KP_MUL, steps, shape.stride));
     }
     if (shape.kind == KP_NEARLY_LINEAR && !kp_is_visible(b, value->vector))
@@ -83,12 +84,14 @@ void kp_widen_pure(KpLanes *l, KpRef ref)
     KpShape shape = l->shapes[ref];
     if (l->steady && l->steady->values[ref].base) {
         KpGuess start = l->steady->values[ref];
-        KpRef moved = kp_op_int(b, KP_MUL, l->progress, start.stride);
+        KpRef moved = kp_op_int(b, KP_MUL, l->steps_made, start.stride);
         kp_set_value(l, ref,
                      start.stride ? kp_op(b, KP_ADD, start.base, kp_cast(b, inst->type, moved))
                                   : start.base);
     } else if (inst->op == KP_TID) {
-        kp_set_value(l, ref, l->tids[inst->immediate]);
+        KpRef tid = l->tids[inst->immediate];
+        kp_set_value(l, ref, l->steps && shape.kind == KP_VARYING ? kp_last_tids(l) : tid);
+        l->values[ref].guess.base = tid; /* lane 0's, which a contiguous access starts from */
     } else if (shape.kind == KP_VARYING || kp_is_float(inst->type)) {
         kp_set_value(l, ref, build_pure(l, ref));
     } else {

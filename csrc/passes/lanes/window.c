@@ -6,7 +6,8 @@
 
 #include <string.h>
 
-enum { MAX_REACH = 4 };
+/* In steps. A fold's are up to half a vector each, and no more than a vector can wait. */
+enum { MAX_REACH = 4, MAX_FOLDED_REACH = 2 };
 
 typedef struct KpWindow {
     KpRef lowest; /* the atomic with the lowest index */
@@ -40,14 +41,23 @@ static Neighbour as_neighbour(const KpLanes *l, KpRef index, bool wraps)
     return (Neighbour){inner.centre, inner.distance + (is_step ? other->constant.i : 0)};
 }
 
-static unsigned rank_of(const KpLanes *l, KpRef atomic)
+/* The operand that is the index along which the lanes step. */
+static unsigned column_operand(const KpLanes *l, KpRef atomic)
 {
-    return kp_rank_of(kp_inst(l->from, kp_inst(l->from, atomic)->args[0])->type);
+    return kp_rank_of(kp_inst(l->from, kp_inst(l->from, atomic)->args[0])->type) -
+           l->pass->is_folded;
+}
+
+/* The lanes in so many steps, as an i64. */
+static KpRef lanes_in(const KpLanes *l, int64_t steps)
+{
+    KpRef each = l->pass->is_folded ? kp_fold_length(l) : kp_int(l->b, KP_I64, 1);
+    return kp_op_int(l->b, KP_MUL, each, steps);
 }
 
 static Neighbour column_of(const KpLanes *l, KpRef atomic)
 {
-    return as_neighbour(l, kp_inst(l->from, atomic)->args[rank_of(l, atomic)], false);
+    return as_neighbour(l, kp_inst(l->from, atomic)->args[column_operand(l, atomic)], false);
 }
 
 /* How far `other` lies after `lowest` in the same row, or else a negative number. */
@@ -55,10 +65,11 @@ static int64_t distance_between(const KpLanes *l, KpRef lowest, KpRef other)
 {
     const KpRef *first = kp_inst(l->from, lowest)->args, *second = kp_inst(l->from, other)->args;
     Neighbour from = column_of(l, lowest), to = column_of(l, other);
-    bool is_near = first[0] == second[0] && from.centre == to.centre &&
-                   memcmp(first, second, rank_of(l, lowest) * sizeof(KpRef)) == 0 &&
-                   to.distance - from.distance <= MAX_REACH &&
-                   to.distance - from.distance < l->pass->width;
+    bool is_near =
+        first[0] == second[0] && from.centre == to.centre &&
+        memcmp(first, second, column_operand(l, lowest) * sizeof(KpRef)) == 0 &&
+        to.distance - from.distance <= (l->pass->is_folded ? MAX_FOLDED_REACH : MAX_REACH) &&
+        to.distance - from.distance < l->pass->width;
     return is_near ? to.distance - from.distance : -1;
 }
 
@@ -91,13 +102,13 @@ static KpRef open_window(KpLanes *l, KpSteady *steady, KpRef lowest, const KpRef
         }
         steady->slots[*ref] = window.now[distance];
         window.reach = distance > window.reach ? (unsigned)distance : window.reach;
-        KpRef expected = kp_bytes_on(b, start, distance * kp_element_bytes(inst->type));
+        KpRef expected = kp_offset(b, start, lanes_in(l, distance), kp_element_bytes(inst->type));
         holds = kp_op(
             b, KP_AND, holds,
             kp_op(b, KP_EQ, address_of(b, steady->pointers[*ref].base), address_of(b, expected)));
     }
     KP_PUSH(b->arena, steady->windows, kp_copy(b->arena, &window, sizeof window));
-    return holds;
+    return kp_op(b, KP_AND, holds, kp_op_int(b, KP_LE, lanes_in(l, window.reach), l->pass->width));
 }
 
 KpRef kp_open_windows(KpLanes *l, KpSteady *steady)
@@ -125,8 +136,41 @@ KpRef kp_open_windows(KpLanes *l, KpSteady *steady)
     }
 }
 
-/* Each lane's total, for the elements from the lowest's on. Empties the slots for the next vector.
- */
+void kp_empty_windows(KpLanes *l)
+{
+    for (uint32_t k = 0; k < l->steady->windows.count; k++) {
+        const KpWindow *window = l->steady->windows.items[k];
+        for (unsigned distance = 0; distance <= window->reach; distance++)
+            if (window->now[distance])
+                kp_write(l->b, window->now[distance], window->identity, 0);
+    }
+}
+
+/* Moves `values` up by some steps. What falls off waits in the slot `before`, and what waited there
+ * comes in. A fold's distance is known only at run time, so takes a rotation and a blend. */
+static KpRef slide(KpLanes *l, KpRef values, KpRef before, unsigned steps)
+{
+    KpBuilder *b = l->b;
+    KpType type = kp_type_of(b, values);
+    KpRef waiting = kp_read(b, type, before, 0);
+    if (!l->pass->is_folded) {
+        kp_write(b, before, values, 0);
+        return kp_build(b, (KpInst){.op = KP_SLIDE,
+                                    .type = type,
+                                    .immediate = l->pass->width - steps,
+                                    KP_ARGS(waiting, values)});
+    }
+    KpRef sources =
+        kp_op(b, KP_SUB, kp_lane_index(b, KP_I32), kp_cast(b, KP_I32, lanes_in(l, steps)));
+    KpRef rotated =
+        kp_build(b, (KpInst){.op = KP_PERMUTE,
+                             .type = type,
+                             KP_ARGS(values, kp_op_int(b, KP_AND, sources, l->pass->width - 1))});
+    kp_write(b, before, rotated, 0);
+    return kp_op(b, KP_SELECT, kp_op_int(b, KP_LT, sources, 0), waiting, rotated);
+}
+
+/* Each lane's total, for the elements from the lowest's on. */
 static KpRef line_up(KpLanes *l, const KpWindow *window)
 {
     KpBuilder *b = l->b;
@@ -135,15 +179,9 @@ static KpRef line_up(KpLanes *l, const KpWindow *window)
     for (unsigned distance = 0; distance <= window->reach; distance++) {
         if (!window->now[distance])
             continue;
-        KpRef values = kp_read(b, type, window->now[distance], 0), slid = values;
+        KpRef slid = kp_read(b, type, window->now[distance], 0);
         if (distance)
-            slid = kp_build(
-                b, (KpInst){.op = KP_SLIDE,
-                            .type = type,
-                            .immediate = l->pass->width - distance,
-                            KP_ARGS(kp_read(b, type, window->before[distance], 0), values)});
-        kp_write(b, window->before[distance], values, 0);
-        kp_write(b, window->now[distance], window->identity, 0);
+            slid = slide(l, slid, window->before[distance], distance);
         total = total ? kp_op(b, kp_atomic_op(window->kind), total, slid) : slid;
     }
     return total;
@@ -169,11 +207,17 @@ void kp_advance_windows(KpLanes *l)
 void kp_close_windows(KpLanes *l, KpRef length)
 {
     KpBuilder *b = l->b;
+    kp_empty_windows(l);
     for (uint32_t k = 0; k < l->steady->windows.count; k++) {
         const KpWindow *window = l->steady->windows.items[k];
-        KpRef rest = line_up(l, window);
-        for (unsigned lane = 0; lane < window->reach; lane++)
-            update(l, window, kp_op_int(b, KP_ADD, length, lane),
-                   kp_extract(b, rest, kp_int(b, KP_I32, lane)));
+        KpRef rest = line_up(l, window), count = lanes_in(l, window->reach);
+        for (unsigned lane = 0; window->reach && lane < l->pass->width; lane++) {
+            KpBranch waits =
+                kp_if_open(b, kp_op(b, KP_LT, kp_int(b, KP_I64, lane), count), KP_FLAG_LIKELY);
+            if (!kp_is_int(b, waits.condition, false))
+                update(l, window, kp_op_int(b, KP_ADD, length, lane),
+                       kp_extract(b, rest, kp_int(b, KP_I32, lane)));
+            kp_if_end(b, &waits, 0, 0);
+        }
     }
 }
