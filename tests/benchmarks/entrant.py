@@ -16,10 +16,15 @@ def main():
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # some libraries talk
     runner = importlib.import_module(sys.argv[1])
+
+    def answer(value):
+        pickle.dump(value, answers)
+        answers.flush()
+
+    answer("ready")
     while sys.stdin.buffer.peek():
         direction, name = pickle.load(sys.stdin.buffer)
-        pickle.dump(getattr(runner, direction)(name, WORKLOADS[name]()), answers)
-        answers.flush()
+        answer(getattr(runner, direction)(name, WORKLOADS[name]()))
 
 
 if __name__ == "__main__":

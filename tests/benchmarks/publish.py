@@ -26,7 +26,8 @@ def save(speeds, costs, memory, held, rounds):
 
     method = f"Best times of {rounds} rounds. kernpkg checks bounds and the others do not."
     limit = "The limit is the same algorithm in ISPC, or for a streaming kernel a copy if faster."
-    caption = f"{machine()}. {method}\n{limit} Warp uses one core."
+    means = "Warp uses one core. A library's mean is over the kernels that it has."
+    caption = f"{machine()}. {method}\n{limit}\n{means}"
     picture = f"![Each library's time over the limit's, by kernel](docs/_static/{PLOT})"
     known = contests.find()
     shown = {name: x for name, x in held.items() if known[name].prepare.__module__ in CONTESTS}

@@ -66,14 +66,18 @@ def entered(name):
         ) as process,
     ):
 
+        def answer(subject):
+            if not process.stdout.peek():
+                talk.seek(0)
+                sys.exit(f"{talk.read()}{name} failed on {subject}")
+            return pickle.load(process.stdout)
+
         def ask(direction, kernel):
             process.stdin.write(pickle.dumps((direction, kernel)))
             process.stdin.flush()
-            if not process.stdout.peek():
-                talk.seek(0)
-                sys.exit(f"{talk.read()}{name} failed on {kernel}, {direction}")
-            return pickle.load(process.stdout)
+            return answer(f"{kernel}, {direction}")
 
+        answer("starting")  # or its imports would run beside the first timings
         yield ask
 
 

@@ -40,7 +40,7 @@ def mean_ratio(speeds, entrant):
 
 
 def times(ratio):
-    return f"{ratio:.{2 if ratio < 10 else 1}f}x" if ratio else ""
+    return f"{ratio:.{2 if ratio < 10 else 1 if ratio < 100 else 0}f}x" if ratio else ""
 
 
 def of_limit(speeds):
