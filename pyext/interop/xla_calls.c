@@ -204,14 +204,11 @@ static bool add_steps(Maker *maker, const KpExtents *extents, PyObject *argument
                         "kernel `%U` queries a mesh, a tree or a grid, which jax_kernel cannot "
                         "keep hold of; launch it from a function given to jax_callable",
                         kernel->decorated.name);
-    KpType *types;
-    const char **names;
-    if (!(types = allocate(maker, plan->parameter_count, sizeof(KpType))) ||
-        !(names = allocate(maker, plan->parameter_count, sizeof(char *))) ||
+    const KpParameterList *parameters = kp_list_parameters(kernel, maker->build);
+    if (!parameters ||
         !(maker->call->steps = allocate(maker, 1 + plan->sum_count, sizeof(KpXlaStep))))
         return false;
-    kp_list_sum_parameters(plan, kernel->leaves.types, kernel->leaves.names, types, names);
-    KpXlaStep *step = add_step(maker, maker->build, types, names);
+    KpXlaStep *step = add_step(maker, maker->build, parameters->types, parameters->names);
     bool done = step;
     for (uint32_t leaf = 0; done && leaf < kernel->leaves.count; leaf++) {
         PyObject *argument = PyTuple_GetItem(arguments, leaf);

@@ -10,6 +10,7 @@
 #include "unlocked.h"
 
 #include "emit/compile.h"
+#include "ir/exact_sum.h"
 #include "runtime/clock.h"
 
 #include <stdio.h>
@@ -66,6 +67,27 @@ KpBuild *kp_build_planned(KpState *state, const KpSettings *settings, KpMachine 
         return build;
     kp_build_release(build);
     return NULL;
+}
+
+const KpParameterList *kp_list_parameters(const KpKernel *kernel, KpBuild *build)
+{
+    if (build->parameters)
+        return build->parameters;
+    KpParameterList *list = build->parameters = PyMem_Malloc(sizeof *list);
+    if (!list)
+        return (KpParameterList *)PyErr_NoMemory();
+    const KpPlan *plan = &build->plan;
+    unsigned own = kp_own_count(plan), given = kp_given_count(plan);
+    for (unsigned k = 0; k < plan->parameter_count; k++) {
+        bool is_accumulator = k >= given && (k - given) % 2 == 0;
+        list->types[k] = k < own          ? kernel->leaves.types[k]
+                         : is_accumulator ? KP_ACCUMULATOR
+                                          : KP_U64;
+        list->names[k] = k < own     ? kernel->leaves.names[k]
+                         : k < given ? "directory"
+                                     : "accumulator";
+    }
+    return list;
 }
 
 void kp_build_release(KpBuild *build)

@@ -28,6 +28,12 @@ typedef struct KpVariantCode {
     unsigned listed;          /* bits for the listings that have been written */
 } KpVariantCode;
 
+/* What a build's code takes: the kernel's leaves, then its directories, then its accumulators. */
+typedef struct KpParameterList {
+    KpType types[KP_MAX_PARAMETERS];
+    const char *names[KP_MAX_PARAMETERS];
+} KpParameterList;
+
 /* Counted, so that a launch outlasts a change of options. The GIL guards what changes. */
 typedef struct KpBuild {
     size_t references;
@@ -41,11 +47,8 @@ typedef struct KpBuild {
     bool knows_addresses; /* once a tape or a graph has asked */
     KpAddressUse addresses;
     KpVariantCode variants[KP_VARIANT_COUNT];
-    KpSettings settings; /* of which only those that shape code are current */
-    struct {
-        KpType types[KP_MAX_PARAMETERS];
-        const char *names[KP_MAX_PARAMETERS];
-    } * parameters; /* the kernel's leaves and its directories, once a launch has had those */
+    KpSettings settings;         /* of which only those that shape code are current */
+    KpParameterList *parameters; /* NULL until kp_list_parameters is asked */
     KpRaceMemo races;
     KpPlan plan;
 } KpBuild;
@@ -67,6 +70,8 @@ static inline KpAddressUse kp_address_use(KpBuild *build)
     build->knows_addresses = true;
     return build->addresses;
 }
+/* Borrowed from `build`, which is the kernel's. */
+const KpParameterList *kp_list_parameters(const KpKernel *kernel, KpBuild *build);
 /* Takes NULL. */
 void kp_build_release(KpBuild *build);
 

@@ -86,21 +86,6 @@ PyObject *kp_follow_gradients(PyObject *arrays)
     return arrays;
 }
 
-bool kp_declare_directories(KpBuild *build, KpLaunch *launch)
-{
-    const KpPlan *plan = &build->plan;
-    unsigned own = kp_own_count(plan);
-    if (!build->parameters && !(build->parameters = PyMem_Malloc(sizeof *build->parameters)))
-        return PyErr_NoMemory();
-    for (unsigned k = 0; k < own + plan->directory_count; k++) {
-        build->parameters->types[k] = k < own ? launch->types[k] : KP_U64;
-        build->parameters->names[k] = k < own ? launch->names[k] : "directory";
-    }
-    launch->types = build->parameters->types;
-    launch->names = build->parameters->names;
-    return true;
-}
-
 static PyObject *record_kind(PyObject *module, PyObject *records)
 {
     KpState *state = PyModule_GetState(module);

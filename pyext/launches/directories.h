@@ -11,8 +11,6 @@
 
 #include "launches/packing.h"
 
-#include "runtime/launch.h"
-
 bool kp_init_directories(PyObject *module, KpState *state);
 
 /* Appends the directories that the plan asks for to a block that has its other arguments. Returns a
@@ -22,7 +20,5 @@ PyObject *kp_pack_directories(const KpKernel *kernel, const KpBuild *build, PyOb
 /* Steals and returns such a list, or NULL, once its records have their arrays' present gradients.
  */
 PyObject *kp_follow_gradients(PyObject *arrays);
-/* Lets the launch know of those arguments. */
-bool kp_declare_directories(KpBuild *build, KpLaunch *launch);
 
 #endif

@@ -42,10 +42,10 @@ __attribute__((cold)) static bool add_directories(Run *run, KpCudaStream *stream
 {
     KpCapture *capture = kp_capture_on(run->state, run->build->machine.device);
     run->structures = kp_pack_directories(run->kernel, run->build, run->site->device, &run->block);
-    bool done = run->structures && kp_declare_directories(run->build, &run->launch) &&
-                (!run->block.stores_arrays ||
-                 kp_hold_reachable(run->state, &run->kernel->leaves, &run->build->plan,
-                                   run->arguments, run->structures));
+    bool done =
+        run->structures && (!run->block.stores_arrays ||
+                            kp_hold_reachable(run->state, &run->kernel->leaves, &run->build->plan,
+                                              run->arguments, run->structures));
     for (Py_ssize_t at = 0; done && (capture || stream) && at < PyList_Size(run->structures);
          at++) {
         const KpView *view = &((KpArray *)PyList_GetItem(run->structures, at))->view;
@@ -57,15 +57,26 @@ __attribute__((cold)) static bool add_directories(Run *run, KpCudaStream *stream
     return done;
 }
 
+__attribute__((cold)) static bool add_hidden_arguments(Run *run, KpCudaStream *stream)
+{
+    const KpPlan *plan = &run->build->plan;
+    const KpParameterList *parameters = kp_list_parameters(run->kernel, run->build);
+    if (!parameters)
+        return false;
+    run->launch.types = parameters->types;
+    run->launch.names = parameters->names;
+    return (!plan->directory_count || add_directories(run, stream)) &&
+           (!plan->has_sums ||
+            (run->sums = kp_begin_sums(run->state, run->kernel, run->build, &run->launch, stream)));
+}
+
 /* Completes the argument block, and gives the variant that it calls for. */
 static inline const KpVariantCode *prepare(Run *run, KpCudaStream *stream)
 {
     KpKernel *kernel = run->kernel;
     const KpExtents *extents = run->extents;
-    if (run->build->plan.directory_count && !add_directories(run, stream))
-        return NULL;
-    if (run->build->plan.has_sums &&
-        !(run->sums = kp_begin_sums(run->state, kernel, run->build, &run->launch, stream)))
+    const KpPlan *plan = &run->build->plan;
+    if ((plan->directory_count || plan->has_sums) && !add_hidden_arguments(run, stream))
         return NULL;
     KpError error = {0};
     bool prepared =

@@ -33,8 +33,6 @@ struct KpSums {
     KpKernel *kernel;
     KpBuild *build;
     KpCudaStream *stream;
-    KpType types[KP_MAX_PARAMETERS];
-    const char *names[KP_MAX_PARAMETERS];
     unsigned count;
     Sum items[];
 };
@@ -121,16 +119,6 @@ static bool begin_sum(const KpSums *sums, Sum *sum, KpType scalar, KpAddresses s
            (sum->code = kp_ready_variant(sums->state, sums->kernel, build, sum->rounding.variant));
 }
 
-void kp_list_sum_parameters(const KpPlan *plan, const KpType *given_types,
-                            const char *const *given_names, KpType *types, const char **names)
-{
-    unsigned given = kp_given_count(plan);
-    for (unsigned k = 0; k < plan->parameter_count; k++) {
-        types[k] = k < given ? given_types[k] : (k - given) % 2 ? KP_U64 : KP_ACCUMULATOR;
-        names[k] = k < given ? given_names[k] : "accumulator";
-    }
-}
-
 KpSums *kp_begin_sums(KpState *state, KpKernel *kernel, KpBuild *build, KpLaunch *launch,
                       KpCudaStream *stream)
 {
@@ -139,9 +127,6 @@ KpSums *kp_begin_sums(KpState *state, KpKernel *kernel, KpBuild *build, KpLaunch
     if (!sums)
         return (KpSums *)PyErr_NoMemory();
     *sums = (KpSums){state, kernel, build, stream, .count = 0};
-    kp_list_sum_parameters(plan, launch->types, launch->names, sums->types, sums->names);
-    launch->types = sums->types;
-    launch->names = sums->names;
 
     KpArrayCursor array = {0}, accumulator = {0};
     for (KpSumCursor at = {0}; kp_next_sum(plan, &at);) {
@@ -150,7 +135,7 @@ KpSums *kp_begin_sums(KpState *state, KpKernel *kernel, KpBuild *build, KpLaunch
         while (accumulator.next_parameter <= at.accumulator)
             kp_next_array(launch, &accumulator);
         Sum *sum = &sums->items[sums->count++];
-        sum->names[0] = sum->names[1] = sums->names[at.parameter];
+        sum->names[0] = sum->names[1] = launch->names[at.parameter];
         KpAddresses span = kp_addresses_of(kp_array_in(launch->arguments, &array), &array);
         if (!begin_sum(sums, sum, at.scalar, span)) {
             kp_release_sums(sums);

@@ -8,8 +8,8 @@
 
 typedef struct KpSums KpSums;
 
-/* For a launch whose arguments are packed, and whose plan `has_sums`. Gives it the parameters that
- * the plan has added, with their memory cleared, and compiles what will round them. `stream` is
+/* For a launch whose arguments are packed, and whose plan `has_sums`. Fills in the accumulators
+ * among its parameters, with their memory cleared, and compiles what will round them. `stream` is
  * NULL on the CPU. Borrows all its arguments until kp_release_sums. */
 KpSums *kp_begin_sums(KpState *state, KpKernel *kernel, KpBuild *build, KpLaunch *launch,
                       KpCudaStream *stream);
@@ -21,9 +21,6 @@ void kp_release_sums(KpSums *sums);
 
 /* The parts, for a caller that has its own memory for the accumulators. */
 
-/* The user's parameters, and then those that the plan has added. */
-void kp_list_sum_parameters(const KpPlan *plan, const KpType *given_types,
-                            const char *const *given_names, KpType *types, const char **names);
 /* Of kp_rounding_program. Borrowed from `build`, whose machine it shares. */
 KpBuild *kp_rounding_build(KpState *state, KpBuild *build, KpType scalar);
 extern const KpCudaGeometry kp_rounding_geometry;
