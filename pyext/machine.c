@@ -1,7 +1,6 @@
 #include "machine.h"
 
 #include "devices/device.h"
-#include "errors.h"
 #include "unlocked.h"
 
 #include "runtime/cache.h"

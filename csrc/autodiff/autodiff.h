@@ -79,8 +79,6 @@ bool kp_is_private(const KpStudy *s, const KpInst *access);
 bool kp_moves_derivative(const KpStudy *s, const KpInst *access);
 /* An atomic minimum or maximum whose winner is known by the value that the launch leaves. */
 bool kp_wins_by_result(const KpStudy *s, const KpInst *atomic);
-/* The position in the rule's parameters of the shadow of a marker's array operand. */
-uint32_t kp_shadow_parameter(const KpStudy *s, const KpInst *call, uint32_t operand);
 
 static inline KpRef kp_owner_of(const KpFunction *function, KpRef result)
 {

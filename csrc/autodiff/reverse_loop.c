@@ -5,7 +5,6 @@
  * spaced as in Griewank, "Achieving logarithmic growth of temporal and spatial complexity in
  * reverse automatic differentiation", 1992. With 128 slots, a million trips each run about five
  * times. */
-#include "autodiff/partial.h"
 #include "autodiff/reverse.h"
 
 enum { STACK_BYTES = 2048, FEWEST_SLOTS = 16, MOST_SLOTS = 128 };

@@ -204,7 +204,8 @@ bool kp_wins_by_result(const KpStudy *s, const KpInst *atomic)
            !(family->uses & ~(1U << KP_ATOMIC_MIN | 1U << KP_ATOMIC_MAX));
 }
 
-uint32_t kp_shadow_parameter(const KpStudy *s, const KpInst *call, uint32_t operand)
+/* The position in the rule's parameters of the shadow of a marker's array operand. */
+static uint32_t shadow_parameter(const KpStudy *s, const KpInst *call, uint32_t operand)
 {
     uint32_t position = call->arg_count;
     for (uint32_t k = 0; k < operand; k++)
@@ -252,7 +253,7 @@ static void vary_marker(Marks *m, KpRef ref, const KpInst *call)
             continue;
         live = live ? live : kp_find_live(s->d->arena, rule);
         set(m, &kp_family(s, call->args[k])->varies,
-            live[rule->body.params.items[kp_shadow_parameter(s, call, k)]]);
+            live[rule->body.params.items[shadow_parameter(s, call, k)]]);
     }
 }
 

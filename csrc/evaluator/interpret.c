@@ -6,7 +6,6 @@
 #include "runtime/output.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 enum { TRIPS_BETWEEN_POLLS = 1 << 14 };
 

@@ -1,6 +1,5 @@
 #include "ir/addresses.h"
 
-#include "ir/abi.h"
 #include "ir/compound.h"
 #include "ir/ir.h"
 

@@ -1,6 +1,5 @@
 /* The built-ins that make vectors and matrices, and their linear algebra. */
 #include "lang/builtin.h"
-#include "lang/overload.h"
 #include "lang/tensor.h"
 
 enum { VEC = 1 << KP_KIND_VEC, MAT = 1 << KP_KIND_MAT, QUAT = 1 << KP_KIND_QUAT };

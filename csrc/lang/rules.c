@@ -1,7 +1,6 @@
 /* The user's part in derivatives: func_grad and its kin, `adjoint[x]`, and `grad(f)`. */
 #include "autodiff/gradient.h"
 #include "lang/builtin.h"
-#include "lang/tensor.h"
 
 static bool has_arrays(KpValue value)
 {

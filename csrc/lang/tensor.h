@@ -63,11 +63,8 @@ uint32_t kp_read_size(KpLower *l, KpValue value, const char *name);
 KpType kp_read_scalar_type(KpLower *l, KpValue value, KpType otherwise);
 
 /* tensor_operator.c */
-/* A number as a component of `tensor`, if it can be one. */
-bool kp_as_component(KpLower *l, KpValue number, KpType tensor, KpValue *component);
 /* `operation` between like components of tensors of one type, or between each and a scalar. */
 KpValue kp_componentwise(KpLower *l, KpOperator operation, KpValue left, KpValue right);
-KpRef kp_tensors_equal(KpLower *l, KpValue left, KpValue right);
 KpRef kp_dot(KpLower *l, KpValue left, KpValue right);
 /* Of the first three components. */
 void kp_cross(KpLower *l, const KpValue *left, const KpValue *right, KpRef product[3]);

@@ -26,7 +26,8 @@ static KpRef apply_binary(KpLower *l, KpRef row, KpRef column, const void *conte
     return kp_lower_binary(l, x->operation, left, component(l, x->right, row, column)).ref;
 }
 
-bool kp_as_component(KpLower *l, KpValue number, KpType tensor, KpValue *component)
+/* A number as a component of `tensor`, if it can be one. */
+static bool as_component(KpLower *l, KpValue number, KpType tensor, KpValue *component)
 {
     KpRef ref;
     if (kp_is_float(kp_component_of(tensor)))
@@ -49,7 +50,7 @@ static KpRef combine_pairs(KpLower *l, KpOp op, KpOperator operation, KpValue le
                       apply_binary, &(Operands){operation, left, right, 0, 0});
 }
 
-KpRef kp_tensors_equal(KpLower *l, KpValue left, KpValue right)
+static KpRef tensors_equal(KpLower *l, KpValue left, KpValue right)
 {
     return combine_pairs(l, KP_AND, KP_OPERATOR_EQUAL, left, right);
 }
@@ -159,7 +160,7 @@ static KpValue tensor_binary(KpLower *l, KpOperator operation, KpValue left, KpV
         KpValue *number = is_right ? &right : &left;
         bool scales = (operation == KP_OPERATOR_MUL || operation == KP_OPERATOR_DIV) &&
                       kp_is_tensor(types[!is_right]) &&
-                      kp_as_component(l, *number, types[!is_right], number);
+                      as_component(l, *number, types[!is_right], number);
         return scales ? kp_componentwise(l, operation, left, right) : (KpValue){0};
     }
     if (kp_component_of(types[0]) != kp_component_of(types[1]))
@@ -171,7 +172,7 @@ static KpValue tensor_binary(KpLower *l, KpOperator operation, KpValue left, KpV
         return (KpValue){0};
     if (operation < KP_OPERATOR_EQUAL)
         return kp_componentwise(l, operation, left, right);
-    KpRef equal = kp_tensors_equal(l, left, right);
+    KpRef equal = tensors_equal(l, left, right);
     return kp_runtime(l, operation == KP_OPERATOR_EQUAL ? equal : kp_op(l->b, KP_NOT, equal));
 }
 

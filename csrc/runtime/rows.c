@@ -2,8 +2,6 @@
 
 #include "ir/ir.h"
 
-#include <string.h>
-
 /* Holds any sum or product of two values, so that overflow is seen afterwards. */
 typedef __int128 Wide;
 

@@ -1,7 +1,5 @@
 #include "algorithms/job.h"
 
-#include "arrays/array_create.h"
-#include "arrays/indirect.h"
 #include "errors.h"
 #include "gradients/call.h"
 #include "gradients/ranges.h"

@@ -2,7 +2,6 @@
 
 #include "algorithms/job.h"
 #include "arrays/array_create.h"
-#include "arrays/transfer.h"
 #include "errors.h"
 #include "gradients/call.h"
 #include "gradients/ranges.h"

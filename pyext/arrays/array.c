@@ -11,7 +11,6 @@
 #include "gradients/watch.h"
 #include "interop/dlpack.h"
 #include "signature.h"
-#include "values/element.h"
 #include "values/types.h"
 
 #include <structmember.h>

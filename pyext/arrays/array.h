@@ -35,10 +35,6 @@ typedef struct KpArray {
 bool kp_init_array(PyObject *module, KpState *state);
 bool kp_init_array_functions(PyObject *module, KpState *state);
 
-/* An ndarray over the same memory, which it keeps alive. For a CUDA array, a copy, made once all
- * work on the device has finished. bfloat16 comes as uint16. */
-PyObject *kp_array_to_numpy(KpArray *array);
-
 static inline bool kp_is_array(KpState *state, PyObject *object)
 {
     return Py_IS_TYPE(object, state->array_type);

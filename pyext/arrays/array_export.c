@@ -7,7 +7,6 @@
 #include "graphs/capture.h"
 #include "interop/buffer_format.h"
 #include "interop/cuda_interface.h"
-#include "interop/foreign.h"
 #include "numpy_api.h"
 #include "values/element.h"
 
@@ -37,12 +36,14 @@ static PyObject *root_of(KpState *state, PyObject *owner)
     return owner;
 }
 
-PyObject *kp_array_to_numpy(KpArray *array)
+/* An ndarray over the same memory, which it keeps alive. For a CUDA array, a copy, made once all
+ * work on the device has finished. bfloat16 comes as uint16. */
+static PyObject *array_to_numpy(KpArray *array)
 {
     KpState *state = kp_state_of((PyObject *)array);
     if (array->view.device) {
         KpArray *copy = kp_array_download(state, &array->view);
-        PyObject *ndarray = copy ? kp_array_to_numpy(copy) : NULL;
+        PyObject *ndarray = copy ? array_to_numpy(copy) : NULL;
         Py_XDECREF((PyObject *)copy);
         return ndarray;
     }
@@ -59,7 +60,7 @@ PyObject *kp_array_to_numpy(KpArray *array)
 
 PyObject *kp_array_numpy(PyObject *self, PyObject *Py_UNUSED(ignored))
 {
-    PyObject *ndarray = kp_array_to_numpy((KpArray *)self);
+    PyObject *ndarray = array_to_numpy((KpArray *)self);
     if (!ndarray || unit_of(self) != KP_BF16)
         return ndarray;
     PyObject *package = PyImport_ImportModule("ml_dtypes");
@@ -90,7 +91,7 @@ PyObject *kp_array_str(PyObject *self)
     KpArray *shown = unit_of(self) == KP_BF16
                          ? kp_array_over_data(kp_state_of(self), self, widened(view_of(self)->type))
                          : (KpArray *)Py_NewRef(self);
-    PyObject *ndarray = shown ? kp_array_to_numpy(shown) : NULL;
+    PyObject *ndarray = shown ? array_to_numpy(shown) : NULL;
     PyObject *text = ndarray ? PyObject_Str(ndarray) : NULL;
     Py_XDECREF(ndarray);
     Py_XDECREF((PyObject *)shown);
@@ -107,7 +108,7 @@ int kp_array_get_buffer(PyObject *self, Py_buffer *buffer, int flags)
                      ((KpArray *)self)->device);
         return -1;
     }
-    PyObject *ndarray = kp_array_to_numpy((KpArray *)self);
+    PyObject *ndarray = array_to_numpy((KpArray *)self);
     int status = ndarray
                      ? kp_get_numpy_buffer(kp_state_of(self), ndarray, unit_of(self), buffer, flags)
                      : -1;
@@ -146,8 +147,7 @@ PyObject *kp_array_interface(PyObject *self, void *Py_UNUSED(closure))
     if (view_of(self)->device)
         return PyErr_Format(PyExc_AttributeError, "an array on %S has no __array_interface__",
                             ((KpArray *)self)->device);
-    PyObject *ndarray =
-        kp_expose((KpArray *)self, true) ? kp_array_to_numpy((KpArray *)self) : NULL;
+    PyObject *ndarray = kp_expose((KpArray *)self, true) ? array_to_numpy((KpArray *)self) : NULL;
     PyObject *entries =
         ndarray ? PyObject_GetAttr(ndarray, kp_state_of(self)->names[KP_NAME___array_interface__])
                 : NULL;
@@ -197,6 +197,5 @@ PyObject *kp_array_cptr(PyObject *self, PyObject *Py_UNUSED(ignored))
                         "clone(a, device='cpu')");
     if (!view_of(self)->data)
         Py_RETURN_NONE;
-    return kp_call_python("kernpkg._pointers", "point_at", "(N)",
-                          kp_array_to_numpy((KpArray *)self));
+    return kp_call_python("kernpkg._pointers", "point_at", "(N)", array_to_numpy((KpArray *)self));
 }

@@ -3,7 +3,6 @@
 #include "arrays/array_create.h"
 #include "errors.h"
 #include "signature.h"
-#include "values/types.h"
 
 #include <string.h>
 

@@ -4,7 +4,6 @@
 #include "arrays/axes.h"
 #include "arrays/holdings.h"
 #include "errors.h"
-#include "signature.h"
 #include "values/annotation.h"
 #include "values/struct.h"
 #include "values/types.h"

@@ -12,7 +12,6 @@
 #include "settings.h"
 #include "signature.h"
 #include "values/element.h"
-#include "values/types.h"
 
 #include "runtime/cuda/graph.h"
 #include "runtime/move.h"

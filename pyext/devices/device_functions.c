@@ -1,6 +1,5 @@
 /* get_device, synchronize and the other functions over devices. */
 #include "devices/device.h"
-#include "errors.h"
 #include "launches/placement.h"
 #include "signature.h"
 

@@ -1,6 +1,5 @@
 #include "functions/function.h"
 
-#include "errors.h"
 #include "functions/host.h"
 #include "functions/overloads.h"
 #include "functions/pickling.h"

@@ -3,8 +3,6 @@
  */
 #include "functions/overloads.h"
 
-#include "values/types.h"
-
 KpDecorated *kp_overload_at(KpDecorated *function, uint32_t index)
 {
     const KpDefinition *set = &function->definition;

@@ -24,7 +24,8 @@ bool kp_find_gradients(const KpCall *call, KpDerivation *derivation)
     return found || derivation->holds_gradients;
 }
 
-bool kp_check_held_gradients(KpState *state, const KpCall *call)
+/* Raises if a struct in an array still has the address of a gradient that has been replaced. */
+static bool check_held_gradients(KpState *state, const KpCall *call)
 {
     for (Py_ssize_t index = 0; index < kp_held_count(call); index++)
         if (kp_stored_gradient_is_stale(kp_held_array(call, index)))
@@ -140,7 +141,7 @@ bool kp_run_adjoint(KpState *state, const KpCall *call, const bool *is_written, 
                     PyObject *retained)
 {
     const KpDerived *derived = &adjoint->derivative->derived;
-    if (!kp_check_derivative(state, adjoint) || !kp_check_held_gradients(state, call))
+    if (!kp_check_derivative(state, adjoint) || !check_held_gradients(state, call))
         return false;
     if (!derived->program)
         return true;

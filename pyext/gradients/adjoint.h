@@ -6,8 +6,6 @@
 
 /* Sets `varies` and `holds_gradients` from the arrays' own gradients. Whether any has one. */
 bool kp_find_gradients(const KpCall *call, KpDerivation *derivation);
-/* Raises if a struct in an array still has the address of a gradient that has been replaced. */
-bool kp_check_held_gradients(KpState *state, const KpCall *call);
 
 /* Raises, at the line, if the adjoint needs what memory no longer holds after the launch. */
 bool kp_check_needs_no_tape(KpState *state, const KpKernel *kernel, const KpDerived *derived);

@@ -3,7 +3,6 @@
 #include "arrays/array_create.h"
 #include "arrays/transfer.h"
 #include "devices/device.h"
-#include "errors.h"
 #include "gradients/ranges.h"
 #include "graphs/capture.h"
 #include "launches/placement.h"

@@ -3,14 +3,10 @@
 #include "arrays/array_create.h"
 #include "arrays/array_gradient.h"
 #include "errors.h"
-#include "gradients/accumulate.h"
 #include "gradients/compare.h"
 #include "gradients/tape.h"
 #include "interop/adopt.h"
 #include "numpy_api.h"
-#include "signature.h"
-
-#include <string.h>
 
 enum { ALIGNMENT = 64 };
 

@@ -2,7 +2,6 @@
 
 #include "arrays/axes.h"
 #include "errors.h"
-#include "signature.h"
 
 KpTape *kp_open_tape(KpState *state)
 {

@@ -3,7 +3,6 @@
 #include "arrays/array_create.h"
 #include "arrays/holdings.h"
 #include "errors.h"
-#include "gradients/accumulate.h"
 #include "gradients/tangents.h"
 #include "gradients/tape.h"
 #include "graphs/capture.h"

@@ -1,7 +1,6 @@
 #include "graphs/cuda_capture.h"
 
 #include "arrays/cuda_transfer.h"
-#include "errors.h"
 #include "launches/placement.h"
 #include "settings.h"
 #include "unlocked.h"

@@ -1,7 +1,6 @@
 #include "interop/dlpack.h"
 
 #include "arrays/array_create.h"
-#include "devices/device.h"
 #include "errors.h"
 #include "gradients/watch.h"
 #include "interop/cuda_interface.h"

@@ -8,7 +8,6 @@
 #include "gradients/tape.h"
 #include "interop/cuda_interface.h"
 #include "interop/dlpack.h"
-#include "signature.h"
 
 static const char helpers[] = "kernpkg._torch.memory";
 

@@ -9,8 +9,6 @@
 #include "values/scalar.h"
 #include "values/types.h"
 
-#include "ir/abi.h"
-
 static const KpParameter *parameters_of(const KpKernel *kernel)
 {
     return kernel->decorated.definition.parameters;

@@ -1,7 +1,6 @@
 #include "launches/arguments.h"
 
 #include "arrays/array.h"
-#include "arrays/indirect.h"
 #include "errors.h"
 #include "signature.h"
 #include "values/element.h"

@@ -6,20 +6,12 @@
 #include "errors.h"
 #include "graphs/capture.h"
 #include "interop/torch_tensor.h"
-#include "numpy_api.h"
 #include "settings.h"
 #include "signature.h"
 #include "unlocked.h"
 
 #include "runtime/cuda/graph.h"
 #include "runtime/cuda/wait.h"
-
-PyObject *kp_locate_array(KpState *state, PyObject *argument)
-{
-    if (kp_is_array(state, argument))
-        return ((KpArray *)argument)->device;
-    return PyArray_Check(argument) ? state->cpu : kp_find_home(state, argument);
-}
 
 static PyObject *place_on_stream(KpState *state, PyObject *name, PyObject *stream)
 {
@@ -41,7 +33,7 @@ PyObject *kp_place_launch(KpState *state, PyObject *device, PyObject *stream, co
     PyObject *found = NULL;
     for (uint32_t index = 0; index < count; index++)
         if (kp_rank_of(types[index]) && arguments[index] != Py_None &&
-            (found = kp_locate_array(state, arguments[index])) != state->cpu)
+            (found = kp_find_home(state, arguments[index])) != state->cpu)
             return found;
     return found ? found : kp_find_device(state, NULL);
 }

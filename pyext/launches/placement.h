@@ -11,10 +11,6 @@
 PyObject *kp_place_launch(KpState *state, PyObject *device, PyObject *stream, const KpType *types,
                           PyObject *const *arguments, uint32_t count);
 
-/* The device that holds an array of any kind, borrowed. What cannot be viewed counts as the CPU's.
- */
-PyObject *kp_locate_array(KpState *state, PyObject *argument);
-
 /* A new reference to the stream for work on a CUDA device: the `stream` argument, which must be on
  * that device, or else the device's current one. */
 KpCudaStream *kp_take_stream(KpState *state, PyObject *device, PyObject *stream);

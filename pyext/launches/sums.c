@@ -1,6 +1,5 @@
 #include "launches/sums.h"
 
-#include "errors.h"
 #include "kernels/variant.h"
 #include "unlocked.h"
 

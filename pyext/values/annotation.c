@@ -33,7 +33,8 @@ KpType kp_referred_type(KpState *state, PyObject *object)
                                                                               : KP_VOID;
 }
 
-bool kp_read_rank(KpState *state, PyObject *object, unsigned *rank)
+/* For an `ndim` argument. One that was not given leaves *rank as it is. */
+static bool read_rank(KpState *state, PyObject *object, unsigned *rank)
 {
     int64_t value = *rank;
     if (!kp_read_integer(state, object, "the number of dimensions", &value))
@@ -55,7 +56,7 @@ static bool read_annotated_rank(KpState *state, PyObject *literal, unsigned *ran
     PyObject *arguments = PyObject_GetAttrString(literal, "__args__");
     PyErr_Clear();
     bool single = arguments && PyTuple_Check(arguments) && PyTuple_Size(arguments) == 1;
-    bool ok = kp_read_rank(state, single ? PyTuple_GetItem(arguments, 0) : literal, rank);
+    bool ok = read_rank(state, single ? PyTuple_GetItem(arguments, 0) : literal, rank);
     Py_XDECREF(arguments);
     return ok;
 }

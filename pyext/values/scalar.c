@@ -1,6 +1,5 @@
 #include "values/scalar.h"
 
-#include "errors.h"
 #include "numpy_api.h"
 #include "signature.h"
 #include "values/types.h"

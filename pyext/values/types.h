@@ -29,8 +29,6 @@ bool kp_is_integer_enum(KpState *state, PyObject *object);
 bool kp_read_dtype(KpState *state, PyObject *object, KpType *type);
 /* The same, but it may be generic. */
 bool kp_read_dtype_pattern(KpState *state, PyObject *object, KpType *type);
-/* For an `ndim` argument. One that was not given leaves *rank as it is. */
-bool kp_read_rank(KpState *state, PyObject *object, unsigned *rank);
 /* The class or the annotation. Of identical structs, the one that was defined last. */
 PyObject *kp_type_to_python(KpState *state, KpType type);
 
