@@ -52,6 +52,8 @@ KpInst kp_index_fault(KpBuilder *b, const KpAccess *access, KpOp op, KpFault fau
 KpAddress kp_address(KpBuilder *b, const KpAccess *access);
 KpRef kp_offset(KpBuilder *b, KpRef pointer, KpRef count, unsigned scale);
 KpRef kp_bytes_on(KpBuilder *b, KpRef pointer, int64_t bytes);
+/* A pointer as a u64. */
+KpRef kp_address_of(KpBuilder *b, KpRef pointer);
 KpRef kp_lane_index(KpBuilder *b, KpType type);
 /* The address as one pointer, or one vector of them. */
 KpRef kp_pointer(KpBuilder *b, KpAddress address);

@@ -128,22 +128,21 @@ static bool may_pass(const Stretcher *s, KpRef first_ref, KpRef second_ref)
            memcmp(first->args, second->args, (1 + rank_of(s, first)) * sizeof(KpRef)) == 0;
 }
 
-static KpRef address_of(KpBuilder *b, KpRef array)
+static KpRef start_of(KpBuilder *b, KpRef array)
 {
-    KpRef data = kp_field(b, KP_DATA, array, 0);
-    return kp_build(b, (KpInst){.op = KP_ADDRESS, .type = KP_U64, KP_ARGS(data)});
+    return kp_address_of(b, kp_field(b, KP_DATA, array, 0));
 }
 
 static KpRef ends_before(KpBuilder *b, KpRef array, KpRef other)
 {
     KpType type = kp_type_of(b, array);
-    KpRef end = kp_op_int(b, KP_ADD, address_of(b, array), kp_element_bytes(type));
+    KpRef end = kp_op_int(b, KP_ADD, start_of(b, array), kp_element_bytes(type));
     for (unsigned axis = 0; axis < kp_rank_of(type); axis++) {
         KpRef last = kp_op_int(b, KP_SUB, kp_field(b, KP_EXTENT, array, axis), 1);
         KpRef bytes = kp_op(b, KP_MUL, last, kp_field(b, KP_STRIDE, array, axis));
         end = kp_op(b, KP_ADD, end, kp_cast(b, KP_U64, bytes));
     }
-    return kp_op(b, KP_LE, end, address_of(b, other));
+    return kp_op(b, KP_LE, end, start_of(b, other));
 }
 
 /* The condition under which the walks may move, or 0 if they never may. */

@@ -176,3 +176,20 @@ def test_arithmetic_on_bytes_does_not_overflow_sixteen_bits():
         a=a,
         b=b,
     )
+
+
+@kp.kernel
+def middles(n: int, a: kp.array2d[int], out: kp.array2d[int]):
+    i, j = kp.tid()
+    out[i, j] = a[i, j] + 100 * a[(i + n) % n, kp.min(j, 4 * n - 1)] + a[i, kp.min(i + j, 69)]
+
+
+@pytest.mark.cpu_only
+def test_an_index_that_wraps_is_the_threads_own_only_until_it_does():
+    a = integers((30, 70))
+    i, j = np.indices(a.shape)
+    for n in (7, 30):
+        out = np.zeros_like(a)
+        launch(middles, a.shape, n, a, out)
+        expected = a + 100 * a[i % n, np.minimum(j, 4 * n - 1)] + a[i, np.minimum(i + j, 69)]
+        assert_same(out, expected)

@@ -14,6 +14,7 @@ typedef struct Entry {
     KpBuilder *b;
     const KpFunction *kernel;
     const KpShape *shapes;
+    const KpSteady *row_probe; /* of the row at hand, or NULL */
     /* Of the loops over threads, in which a folded pair of axes is one. */
     unsigned rank;
     KpRef dims[MAX_AXES];
@@ -49,7 +50,41 @@ static void build_vector(Entry *e, const KpRef *coordinates, KpRef left, KpRef t
 {
     KpLanes l = start_body(e, e->shapes, coordinates, left);
     l.thread = e->pass.width > 1 ? thread : 0;
+    l.beside = e->row_probe;
     kp_widen_region(&l, &e->kernel->body);
+}
+
+static KpSteady *probe_at(Entry *e, const KpRef *coordinates)
+{
+    KpSteady *steady = KP_NEW(e->b->arena, KpSteady, 1);
+    KpLanes l = start_body(e, e->shapes, coordinates, 0);
+    return kp_probe_steady(&l, steady) ? steady : NULL;
+}
+
+static bool depends_on_row(const Entry *e, const KpRef *coordinates, KpRef value)
+{
+    bool *depends = KP_NEW(e->b->arena, bool, e->b->function->insts.count);
+    for (unsigned axis = 0; axis < e->rank - 1; axis++)
+        depends[coordinates[axis]] = true;
+    for (KpRef ref = 1; ref <= value; ref++)
+        for (uint32_t k = 0; k < kp_built(e->b, ref)->arg_count; k++)
+            depends[ref] |= depends[kp_built(e->b, ref)->args[k]];
+    return depends[value];
+}
+
+/* Each row's run usually starts and ends where the last one's did, so the answer is kept. */
+static KpRef remembered_run(Entry *e, const KpRef *coordinates)
+{
+    KpBuilder *b = e->b;
+    KpRef column = coordinates[e->rank - 1], slots[2];
+    for (unsigned k = 0; k < 2; k++)
+        slots[k] = kp_build(
+            b, (KpInst){.op = KP_SLOT, .type = KP_POINTER, KP_ARGS(kp_int(b, KP_I64, -1))});
+    KpBranch is_new = kp_if_open(b, kp_op(b, KP_NE, column, kp_read(b, KP_I64, slots[0], 0)), 0);
+    kp_write(b, slots[0], column, 0);
+    kp_write(b, slots[1], probe_at(e, coordinates)->run, 0);
+    kp_if_end(b, &is_new, 0, 0);
+    return kp_read(b, KP_I64, slots[1], 0);
 }
 
 /* Whole vectors from `coordinates`, for as long as the kernel is steady. Returns how many threads
@@ -57,11 +92,12 @@ static void build_vector(Entry *e, const KpRef *coordinates, KpRef left, KpRef t
 static KpRef build_steady_run(Entry *e, const KpRef *coordinates, KpRef left)
 {
     KpBuilder *b = e->b;
-    KpSteady steady = {0};
-    KpLanes probe = start_body(e, e->shapes, coordinates, 0);
-    KpRef length = kp_probe_steady(&probe, &steady);
-    if (!length)
+    if (!e->row_probe)
         return 0;
+    bool repeats = e->rank > 1 && !depends_on_row(e, coordinates, e->row_probe->run);
+    KpRef length = repeats ? remembered_run(e, coordinates) : 0;
+    KpSteady steady = *probe_at(e, coordinates);
+    length = kp_op(b, KP_SELECT, steady.fits, length ? length : steady.run, kp_int(b, KP_I64, 0));
     length = kp_op_int(b, KP_MAX, kp_op(b, KP_MIN, length, left), 0);
     length = kp_op_int(b, KP_AND, length, -(int64_t)e->pass.width);
 
@@ -76,7 +112,9 @@ static KpRef build_steady_run(Entry *e, const KpRef *coordinates, KpRef left)
     l.steady = &steady;
     l.progress = l.steps_made = progress;
     if (e->pass.is_folded)
-        l.steps_made = kp_cast(b, KP_I64, kp_op(b, KP_SUB, l.tids[last], probe.tids[last]));
+        l.steps_made = kp_cast(
+            b, KP_I64,
+            kp_op(b, KP_SUB, l.tids[last], start_body(e, e->shapes, coordinates, 0).tids[last]));
     kp_empty_windows(&l);
     kp_widen_region(&l, &e->kernel->body);
     kp_advance_windows(&l);
@@ -96,6 +134,7 @@ static void build_row(Entry *e, KpRef *coordinates, KpRef stop)
     KpLoop loop = kp_loop_open(b, KP_FLAG_FINITE);
     *column = kp_loop_carry(b, &loop, *column, 0);
     KpRef left = kp_op(b, KP_SUB, stop, *column);
+    e->row_probe = probe_at(e, coordinates);
     build_vector(e, coordinates, left, 0);
     *column = kp_op_int(b, KP_ADD, *column, e->pass.width);
     left = kp_op_int(b, KP_SUB, left, e->pass.width);

@@ -48,6 +48,11 @@ typedef struct KpSteady {
     KpGuess *pointers;
     KpRef *slots; /* where an atomic's updates go instead of memory; see window.c */
     KP_LIST(const struct KpWindow *) windows;
+    KpRef run, fits; /* for how many threads all that holds, if it does at all */
+    /* Whether the accesses that every thread makes find their rows, and by value, which those are.
+     * The vectors outside the run share this one test. */
+    KpRef rows_exist;
+    bool *is_certain;
 } KpSteady;
 
 typedef struct KpLaneValue {
@@ -78,6 +83,7 @@ typedef struct KpLanes {
     KpRef span;   /* in a routine that many accesses share, the u32 that says which called it */
     KpRef thread; /* lane 0's number, if lanes run over the flattened launch */
     const KpSteady *steady; /* or NULL */
+    const KpSteady *beside; /* outside a steady run, the probe of one in the same row; or NULL */
     /* With `steady`, as i64: how far into the run lane 0 is, in threads and in steps. */
     KpRef progress, steps_made;
     /* What the last access came to, for its remark. */
@@ -298,8 +304,8 @@ void kp_empty_windows(KpLanes *l);
 void kp_advance_windows(KpLanes *l);
 void kp_close_windows(KpLanes *l, KpRef length);
 
-/* steady.c. `l` has its tids, and no body yet. Returns for how many threads all that `steady` says
- * holds, or 0 if the kernel has nothing to gain. */
-KpRef kp_probe_steady(KpLanes *l, KpSteady *steady);
+/* steady.c. `l` has its tids, and no body yet. False if the kernel has nothing to gain. What the
+ * caller does not use of the probe is dead, so each use may have its own. */
+bool kp_probe_steady(KpLanes *l, KpSteady *steady);
 
 #endif

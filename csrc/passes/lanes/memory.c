@@ -196,7 +196,8 @@ static bool can_mask(const KpLanes *l, KpType element)
 
 /* Whether `span` elements from lane 0's are in range, along `axis`. What does not change within a
  * row is folded into one limit, which the builder hoists. */
-static KpRef span_fits(KpLanes *l, const KpAccess *access, unsigned axis, int stride, KpRef span)
+static KpRef span_fits(KpLanes *l, KpRef ref, const KpAccess *access, unsigned axis, int stride,
+                       KpRef span)
 {
     KpBuilder *b = l->b;
     bool is_folded = l->pass->is_folded;
@@ -205,6 +206,8 @@ static KpRef span_fits(KpLanes *l, const KpAccess *access, unsigned axis, int st
     for (unsigned other = 0; other < access->rank - is_folded; other++)
         if (other != axis)
             usable = kp_op(b, KP_AND, usable, kp_index_fits(b, access, other));
+    if (l->beside && l->beside->is_certain[ref])
+        usable = l->beside->rows_exist;
     KpRef limit = access->shape[axis], first = access->indices[axis];
     bool is_narrow = kp_type_of(b, first) == KP_I32;
     if (is_narrow && !access->is_dense)
@@ -288,7 +291,7 @@ KpAdjacent kp_find_adjacent(KpLanes *l, KpRef ref, const KpParts *parts)
             return adjacent; /* uniform, so the general path is already scalar */
         if (adjacent.stride)
             access.flags &= ~(KP_FLAG_WRAP0 << axis);
-        adjacent.holds = adjacent.stride ? span_fits(l, &access, axis, adjacent.stride, span)
+        adjacent.holds = adjacent.stride ? span_fits(l, ref, &access, axis, adjacent.stride, span)
                                          : kp_access_fits(b, &access);
         adjacent.is_piecewise = run != 0;
         if (run)

@@ -13,23 +13,24 @@ typedef struct Probe {
     KpSteady *steady;
     const bool *fixed;
     KpRef run, row_fits, start_fits;
-    KpRef guard;  /* whether the region being visited can be reached at all */
-    KpRefs terms; /* already in those three */
-    unsigned access_count;
+    KpRef guard;             /* whether the region being visited can be reached at all */
+    KpRefs terms, row_terms; /* already in those three, and in `rows_exist` */
+    KpRefs loads;
+    unsigned access_count, depth;
 } Probe;
 
-static bool is_new(Probe *p, KpRef term)
+static bool is_new(Probe *p, KpRefs *terms, KpRef term)
 {
-    for (uint32_t k = 0; k < p->terms.count; k++)
-        if (p->terms.items[k] == term)
+    for (uint32_t k = 0; k < terms->count; k++)
+        if (terms->items[k] == term)
             return false;
-    KP_PUSH(p->l->b->arena, p->terms, term);
+    KP_PUSH(p->l->b->arena, *terms, term);
     return true;
 }
 
 static void limit_run(Probe *p, KpRef run)
 {
-    if (run && is_new(p, run))
+    if (run && is_new(p, &p->terms, run))
         p->run = kp_shorter_run(p->l->b, p->run, run);
 }
 
@@ -38,7 +39,7 @@ static void require(Probe *p, KpRef *fits, KpRef guard, KpRef term)
 {
     KpBuilder *b = p->l->b;
     term = kp_op(b, KP_OR, kp_op(b, KP_NOT, guard), term);
-    if (is_new(p, term))
+    if (is_new(p, fits == &p->steady->rows_exist ? &p->row_terms : &p->terms, term))
         *fits = kp_op(b, KP_AND, *fits, term);
 }
 
@@ -62,6 +63,53 @@ static void settle(Probe *p, KpRef ref)
     guess->run = 0;
     if (l->shapes[ref].kind == KP_NEARLY_LINEAR)
         p->steady->values[ref] = *guess;
+}
+
+static bool has_uniform_row(const KpLanes *l, const KpInst *access)
+{
+    for (unsigned k = 1; k < kp_rank_of(kp_inst(l->from, access->args[0])->type); k++)
+        if (l->shapes[access->args[k]].kind != KP_UNIFORM)
+            return false;
+    return true;
+}
+
+/* The thread's index that `index` is, unless it lies outside an array: the middle of a stencil's
+ * `(i + d + n) % n` or `min(i + d, n - 1)`. Or 0. */
+static KpRef tid_within(const KpFunction *function, KpRef index)
+{
+    const KpInst *inst = kp_inst(function, index);
+    if (inst->op != KP_REM && inst->op != KP_MIN)
+        return inst->op == KP_TID ? index : 0;
+    const KpInst *pair = inst->op == KP_REM ? kp_inst(function, inst->args[0]) : inst;
+    for (unsigned side = 0; side < 2 && (pair->op == KP_ADD || pair == inst); side++) {
+        KpRef bound = pair->args[!side];
+        if (kp_inst(function, pair->args[side])->op == KP_TID &&
+            (pair == inst ? kp_inst(function, bound)->op == KP_ADD : bound == inst->args[1]))
+            return pair->args[side];
+    }
+    return 0;
+}
+
+/* A kernel that loops over a stencil often names its middle again, and one load can serve both. */
+static void share_middle(Probe *p, KpRef ref, KpRef guard)
+{
+    const KpFunction *function = p->l->from;
+    const KpInst *load = kp_inst(function, ref);
+    for (const KpRef *other = p->loads.items; other < p->loads.items + p->loads.count; other++) {
+        const KpRef *args = kp_inst(function, *other)->args;
+        bool is_same = args[0] == load->args[0] && kp_is_int(p->l->b, guard, true);
+        for (uint32_t k = 1; is_same && k < load->arg_count; k++)
+            is_same = tid_within(function, args[k]) &&
+                      tid_within(function, args[k]) == tid_within(function, load->args[k]);
+        if (!is_same)
+            continue;
+        KpRef *own = &p->steady->pointers[ref].base, first = p->steady->pointers[*other].base;
+        require(p, &p->row_fits, guard,
+                kp_op(p->l->b, KP_EQ, kp_address_of(p->l->b, *own), kp_address_of(p->l->b, first)));
+        *own = first;
+        return;
+    }
+    KP_PUSH(p->l->b->arena, p->loads, ref);
 }
 
 static void probe_access(Probe *p, KpRef ref, const KpInst *inst)
@@ -88,10 +136,13 @@ static void probe_access(Probe *p, KpRef ref, const KpInst *inst)
     bool is_folded = stride && l->pass->is_folded;
     if (is_folded)
         require(p, &p->row_fits, guard, kp_is_packed(l, &access));
+    bool is_certain = p->steady->is_certain[ref] =
+        !p->depth && stride && !is_folded && has_uniform_row(l, inst);
     for (unsigned k = 0; k < rank - is_folded; k++) {
         /* What holds for a whole row is kept apart, so that it is worked out once a row. */
-        KpRef *fits =
-            l->shapes[inst->args[1 + k]].kind == KP_UNIFORM ? &p->row_fits : &p->start_fits;
+        KpRef *fits = is_certain && k != axis                           ? &p->steady->rows_exist
+                      : l->shapes[inst->args[1 + k]].kind == KP_UNIFORM ? &p->row_fits
+                                                                        : &p->start_fits;
         require(p, fits, guard, kp_index_fits(b, &access, k));
     }
     KpRef is_relaxed = kp_guess(l, array->args[KP_FIELD_RELAXED]).base;
@@ -105,6 +156,8 @@ static void probe_access(Probe *p, KpRef ref, const KpInst *inst)
                                       : kp_op_int(b, KP_ADD, index, 1),
                            kp_int(b, KP_I64, INT32_MAX)));
     p->steady->pointers[ref] = (KpGuess){.base = kp_address(b, &access).base, .stride = stride};
+    if (inst->op == KP_LOAD && stride)
+        share_middle(p, ref, guard);
     p->access_count += stride && !inst->offset;
 }
 
@@ -134,7 +187,9 @@ static void probe_faults(Probe *p, const KpRegion *region)
         for (unsigned arm = 0; arm < kp_region_count(inst); arm++) {
             if (condition)
                 p->guard = kp_op(b, KP_AND, outer, arm ? kp_op(b, KP_NOT, condition) : condition);
+            p->depth++;
             probe_faults(p, &inst->regions[arm]);
+            p->depth--;
             p->guard = outer;
         }
     }
@@ -155,31 +210,34 @@ static void visit_comparison(void *context, const KpFunction *function, KpRef re
         settle(p, ref);
 }
 
-KpRef kp_probe_steady(KpLanes *l, KpSteady *steady)
+bool kp_probe_steady(KpLanes *l, KpSteady *steady)
 {
     const KpCompile *c = l->pass->c;
     if (!kp_is_dense_variant(c->variant) || l->pass->width == 1)
-        return 0;
+        return false;
     const char *obstacle = c->plan.has_loops         ? "loops"
                            : c->plan.stack_bytes     ? "locals"
                            : c->plan.cost > MAX_COST ? "large"
                                                      : NULL;
     if (obstacle) {
         kp_remark(c->remarks, 0, "steady", obstacle, 0);
-        return 0;
+        return false;
     }
     steady->values = KP_NEW(c->arena, KpGuess, l->from->insts.count);
     steady->pointers = KP_NEW(c->arena, KpGuess, l->from->insts.count);
     Probe p = {.l = l, .steady = steady, .fixed = kp_find_fixed(c->arena, l->from, true)};
-    p.row_fits = p.start_fits = p.guard = kp_bool(l->b, true);
+    steady->is_certain = KP_NEW(c->arena, bool, l->from->insts.count);
+    steady->rows_exist = p.row_fits = p.start_fits = p.guard = kp_bool(l->b, true);
     probe_faults(&p, &l->from->body);
     kp_walk(l->from, &l->from->body, visit_comparison, &p);
     bool pays = c->plan.cost <= p.access_count * MAX_COST_PER_ACCESS;
     kp_remark(c->remarks, 0, "steady", pays ? "yes" : "arithmetic", 0);
     if (!pays)
-        return 0;
-    KpRef fits = kp_op(l->b, KP_AND, p.row_fits, p.start_fits);
-    fits = kp_op(l->b, KP_AND, fits, kp_open_windows(l, steady));
+        return false;
+    KpBuilder *b = l->b;
     KpRef run = l->steps ? kp_threads_within(l, p.run) : p.run;
-    return kp_op(l->b, KP_SELECT, fits, run, kp_int(l->b, KP_I64, 0));
+    steady->run = kp_op(b, KP_SELECT, p.start_fits, run, kp_int(b, KP_I64, 0));
+    steady->fits = kp_op(b, KP_AND, kp_op(b, KP_AND, steady->rows_exist, p.row_fits),
+                         kp_open_windows(l, steady));
+    return true;
 }

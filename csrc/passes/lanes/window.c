@@ -78,11 +78,6 @@ static KpRef new_slot(KpBuilder *b, KpRef value)
     return kp_build(b, (KpInst){.op = KP_SLOT, .type = KP_POINTER, KP_ARGS(value)});
 }
 
-static KpRef address_of(KpBuilder *b, KpRef pointer)
-{
-    return kp_build(b, (KpInst){.op = KP_ADDRESS, .type = KP_U64, KP_ARGS(pointer)});
-}
-
 /* Gives a window to `lowest` and those near it, and returns whether they lie as guessed. */
 static KpRef open_window(KpLanes *l, KpSteady *steady, KpRef lowest, const KpRefs *atomics)
 {
@@ -103,9 +98,9 @@ static KpRef open_window(KpLanes *l, KpSteady *steady, KpRef lowest, const KpRef
         steady->slots[*ref] = window.now[distance];
         window.reach = distance > window.reach ? (unsigned)distance : window.reach;
         KpRef expected = kp_offset(b, start, lanes_in(l, distance), kp_element_bytes(inst->type));
-        holds = kp_op(
-            b, KP_AND, holds,
-            kp_op(b, KP_EQ, address_of(b, steady->pointers[*ref].base), address_of(b, expected)));
+        holds = kp_op(b, KP_AND, holds,
+                      kp_op(b, KP_EQ, kp_address_of(b, steady->pointers[*ref].base),
+                            kp_address_of(b, expected)));
     }
     KP_PUSH(b->arena, steady->windows, kp_copy(b->arena, &window, sizeof window));
     return kp_op(b, KP_AND, holds, kp_op_int(b, KP_LE, lanes_in(l, window.reach), l->pass->width));
