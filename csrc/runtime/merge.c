@@ -12,10 +12,10 @@ static inline Row after(Row row, int64_t count, int64_t bytes)
 
 #define COUNT(block) ((int)(sizeof(block) / sizeof *(block)))
 
-/* Blocks of a fixed size, in variables that nothing can overlap, are vectorised even at -O2. Signed
+/* A block of 16 bytes, which nothing can overlap, becomes one vector even at -O2. Signed
  * addition is done as unsigned, which wraps. Float min and max skip NaN, their identity. */
 #define MERGE(Type, combined)                                                                    \
-    for (Type block[64 / sizeof(Type)]; row.stride == sizeof(Type) && row.count >= COUNT(block); \
+    for (Type block[16 / sizeof(Type)]; row.stride == sizeof(Type) && row.count >= COUNT(block); \
          row = after(row, COUNT(block), sizeof(Type))) {                                         \
         for (int i = 0; i < COUNT(block); i++) {                                                 \
             Type a = ((const Type *)row.target)[i], b = ((const Type *)row.source)[i];           \

@@ -28,6 +28,13 @@ PRELUDE = """
         state[0] = 1
 
     @kp.kernel
+    def slow_stencil(state: kp.array[int], a: kp.array[float]):
+        i, j = kp.tid()
+        state[0] = 1
+        a[i] += float(j)
+        a[i - 1] += float(j)
+
+    @kp.kernel
     def iota(out: kp.array[int]):
         out[kp.tid()] = kp.tid()
 
@@ -65,6 +72,7 @@ PRELUDE = """
         "interrupt(endless, 100_000, 60_000)",
         "interrupt(endless, 100_000, 99_999)",
         "interrupt(vast, (2**30, 2**30))",
+        "interrupt(slow_stencil, (2**20, 2**30), np.zeros(2**20, np.float32))",
         "kp.config.cpu_max_num_threads = 1; interrupt(vast, (2**30, 2**30))",
         "kp.config.cpu_simd_width = 1; interrupt(endless, 100, 0)",
     ],

@@ -207,3 +207,45 @@ def test_a_fault_in_one_slab_is_raised():
     a = np.zeros((1000, 1000), np.int32)
     with pytest.raises(IndexError, match="1000"):
         kp.launch(scatter("i", "i + 1"), a.shape, [a, a[0, :0], 0, 0])
+
+
+@kp.struct
+class Shape:
+    width: int
+    height: int
+
+
+@kp.func
+def sample(u: kp.array[float], shape: Shape, x: int, y: int):
+    return u[kp.clamp(y, 0, shape.height - 1) * shape.width + kp.clamp(x, 0, shape.width - 1)]
+
+
+def test_a_flattened_grid_with_its_shape_in_a_struct():
+    @kp.kernel
+    def k(shape: Shape, a: kp.array[int]):
+        x, y = kp.tid() % shape.width, kp.tid() // shape.width
+        a[kp.min(y + 1, shape.height - 1) * shape.width + x] += 1
+
+    inputs = [Shape(10, 8), np.zeros(80, np.int32)]
+    assert _core._rows_updated(k, 80, inputs, 20, 40) == {"a": (0, [(30, 49)])}
+    assert [note.kind for note in k.explain().find("atomic")] == ["slabs"]
+
+
+def test_the_adjoint_of_a_stencil():
+    @kp.kernel
+    def around(shape: Shape, u: kp.array[float], out: kp.array[float]):
+        x, y = kp.tid() % shape.width, kp.tid() // shape.width
+        out[kp.tid()] = sample(u, shape, x - 1, y) + 2.0 * sample(u, shape, x, y + 1)
+
+    assert {note.kind for note in around.explain().find("adjoint")} == {"adds_slabs"}
+    seed = np.random.default_rng(0).integers(0, 9, (701, 603)).astype(np.float32)
+    y, x = np.indices(seed.shape)
+    expected = np.zeros_like(seed)
+    np.add.at(expected, (y, np.maximum(x - 1, 0)), seed)
+    np.add.at(expected, (np.minimum(y + 1, 700), x), 2 * seed)
+    u, out = (kp.zeros(seed.size, float, requires_grad=True) for _ in range(2))
+    with kp.Tape() as tape:
+        kp.launch(around, seed.size, [Shape(603, 701), u, out])
+    for _ in range(3):
+        tape.backward(grads={out: kp.array(seed.ravel())})
+    np.testing.assert_array_equal(u.grad.numpy(), 3 * expected.ravel())
