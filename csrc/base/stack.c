@@ -82,7 +82,7 @@ bool kp_has_stack(const KpPosition *position, KpError *error)
     size_t room = kp_stack_room(), size_bytes = own_stack().size_bytes;
     return room >= AMPLE_BYTES || room >= size_bytes / 3 ||
            kp_error_set(error, KP_ERROR_MEMORY, position,
-                        "this nests too deeply for the %zu KiB stack of this thread; raise "
+                        "this takes more than the %zu KiB stack of this thread; raise "
                         "threading.stack_size(), or use the kernel once from the main thread",
                         size_bytes >> 10);
 }

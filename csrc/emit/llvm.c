@@ -105,6 +105,15 @@ static void emit_poll(KpEmitter *e)
     start_block(e, end);
 }
 
+/* Its size comes back from the check, so that LLVM cannot allocate it first. */
+static const char *emit_checked_stack(KpEmitter *e, const KpInst *inst)
+{
+    const char *bytes = kp_llvm_call(
+        e, "i64", "kp_rt_claim_stack", "nounwind",
+        KP_OPERANDS({"ptr", "%worker"}, {"i64", kp_format(e->arena, "%u", inst->immediate)}));
+    return kp_llvm_value(e, "alloca i8, i64 %s, align 64", bytes);
+}
+
 /* Several results, or one, travel as a struct. */
 static const char *result_type(KpEmitter *e, const KpFunction *function)
 {
@@ -153,6 +162,8 @@ static void emit_region(KpEmitter *e, const KpRegion *region)
             emit_call(e, ref, inst);
         else if (inst->op == KP_POLL)
             emit_poll(e);
+        else if (inst->op == KP_STACK && inst->flags & KP_FLAG_CHECKED)
+            e->names[ref] = emit_checked_stack(e, inst);
         else
             e->names[ref] = kp_is_pure(inst->op) ? kp_llvm_pure(e, inst) : kp_llvm_effect(e, inst);
         annotate(e, ref);

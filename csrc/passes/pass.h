@@ -36,7 +36,7 @@ KpPassFunction kp_pass_inline, kp_pass_lazy_where, kp_pass_simplify, kp_pass_fus
     kp_pass_drop_rules, kp_pass_buckets, kp_pass_directories, kp_pass_hoist, kp_pass_sweeps,
     kp_pass_stretches, kp_pass_plan, kp_pass_atomics, kp_pass_checks, kp_pass_sums, kp_pass_halves,
     kp_pass_arrays, kp_pass_lanes, kp_pass_transcendentals, kp_pass_narrow, kp_pass_device,
-    kp_pass_legalize;
+    kp_pass_legalize, kp_pass_split;
 
 /* The part of kp_pass_plan that the `deterministic` option adds. */
 void kp_plan_sums(KpCompile *c);

@@ -25,6 +25,7 @@ const KpPass kp_passes[] = {
     {"device",     kp_pass_device,     true},
     {"legalize",   kp_pass_legalize,  false},
     {"simplify",   kp_pass_simplify,  false},
+    {"split",      kp_pass_split,     false},
     {NULL,         NULL,               false},
 };
 /* clang-format on */

@@ -1,5 +1,6 @@
 #include "runtime/generate.h"
 
+#include "base/stack.h"
 #include "runtime/clock.h"
 #include "runtime/headroom.h"
 
@@ -216,8 +217,19 @@ static bool copy_out(LLVMMemoryBufferRef buffer, KpBytes *output, KpError *error
     return true;
 }
 
-bool kp_run_llvm(const KpLlvmJob *job, KpBytes *output, KpCodeReport *report, KpError *error)
+typedef struct Run {
+    const KpLlvmJob *job;
+    KpBytes *output;
+    KpCodeReport *report;
+    KpError *error;
+} Run;
+
+static bool run_llvm(void *arguments)
 {
+    const Run *run = arguments;
+    const KpLlvmJob *job = run->job;
+    KpCodeReport *report = run->report;
+    KpError *error = run->error;
     int64_t mark = kp_nanoseconds();
     LLVMTargetMachineRef machine = job->machine;
     /* A context and a machine serve one thread, so each compile has its own. */
@@ -241,13 +253,19 @@ bool kp_run_llvm(const KpLlvmJob *job, KpBytes *output, KpCodeReport *report, Kp
 
     succeeded = write_module(job, module, &buffer, error) &&
                 check(diagnostic != NULL, &diagnostic, "generate machine code", error) &&
-                copy_out(buffer, output, error);
+                copy_out(buffer, run->output, error);
     report->generate_seconds = kp_end_phase(&report->timeline, "LLVM generate", &mark);
 done:
     LLVMDisposeMessage(diagnostic);
     LLVMDisposeMemoryBuffer(buffer);
     LLVMContextDispose(context); /* and the module with it */
-    LLVMDisposeTargetMachine(machine);
+    return succeeded;
+}
+
+bool kp_run_llvm(const KpLlvmJob *job, KpBytes *output, KpCodeReport *report, KpError *error)
+{
+    bool succeeded = kp_with_deep_stack(run_llvm, &(Run){job, output, report, error}, error);
+    LLVMDisposeTargetMachine(job->machine);
     return succeeded;
 }
 

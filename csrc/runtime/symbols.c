@@ -31,6 +31,7 @@ typedef struct Symbol {
 /* LLVM brings in a few that the emitter never writes, such as sincos, exp10 and memmove. */
 static const Symbol symbols[] = {
     PLAIN(kp_rt_fault), PLAIN(kp_rt_warn), PLAIN(kp_rt_poll), PLAIN(kp_rt_print),
+    PLAIN(kp_rt_claim_stack),
     PLAIN(memcpy), PLAIN(memmove), PLAIN(memset),
     PLAIN(__divti3), PLAIN(__modti3), PLAIN(__udivti3), PLAIN(__umodti3),
     PLAIN(__powisf2), PLAIN(__powidf2),

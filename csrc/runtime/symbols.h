@@ -4,6 +4,10 @@
 
 #include "base/options.h"
 
+/* Returns `bytes`, for a split kernel's frame, or stops the launch if the stack lacks them. */
+struct KpWorker;
+uint64_t kp_rt_claim_stack(struct KpWorker *worker, uint64_t bytes);
+
 /* 0 for any other name. Call it under kp_delay_fork. */
 uintptr_t kp_symbol_address(const char *name);
 

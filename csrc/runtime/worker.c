@@ -2,6 +2,7 @@
 
 #include "runtime/attention.h"
 #include "runtime/fault.h"
+#include "runtime/symbols.h"
 #include "runtime/thread.h"
 #include "runtime/windows.h"
 
@@ -113,6 +114,21 @@ void kp_rt_warn(KpWorker *worker, uint32_t fault, uint32_t span, const KpScalar 
     if (!run->warned && !atomic_exchange(&run->warned, true))
         kp_describe_fault(run->warning, kp_program_position(run->launch->program, span), fault,
                           values, value_count);
+}
+
+uint64_t kp_rt_claim_stack(KpWorker *worker, uint64_t bytes)
+{
+    enum { SPARE_BYTES = 32 << 10 }; /* for what the pieces spill and call */
+    KpRunner *runner = (KpRunner *)worker;
+    size_t room = kp_stack_room(), needed = bytes + SPARE_BYTES;
+    if (needed <= room)
+        return bytes;
+    if (stop(runner->run))
+        kp_error_set(runner->run->error, KP_ERROR_MEMORY, NULL,
+                     "the kernel's values need %zu KiB of stack, and this thread has %zu KiB left; "
+                     "raise threading.stack_size(), or lower `cpu_simd_width`",
+                     needed >> 10, room >> 10);
+    escape(runner);
 }
 
 void kp_rt_poll(KpWorker *worker)

@@ -1,5 +1,6 @@
 #include "runtime/cuda/nvrtc.h"
 
+#include "base/stack.h"
 #include "ir/device_abi.h"
 #include "runtime/cuda/driver.h"
 #include "runtime/cuda/nvrtc_api.h"
@@ -160,26 +161,42 @@ static bool fail(KpNvrtcProgram program, KpNvrtcResult result, KpError *error)
     return false;
 }
 
+typedef struct Build {
+    const char *text, *const *flags;
+    int flag_count;
+    bool wants_cubin;
+    KpBytes *image;
+    KpError *error;
+} Build;
+
+static bool build(void *context)
+{
+    const Build *b = context;
+    KpNvrtcProgram program = NULL;
+    KpNvrtcResult result =
+        api.nvrtcCreateProgram(&program, b->text, KP_CUDA_FILE_NAME, 0, NULL, NULL);
+    if (result == KP_NVRTC_SUCCESS)
+        result = api.nvrtcCompileProgram(program, b->flag_count, b->flags);
+    if (result == KP_NVRTC_SUCCESS)
+        result = b->wants_cubin ? fetch(program, api.nvrtcGetCUBINSize, api.nvrtcGetCUBIN, b->image)
+                                : fetch(program, api.nvrtcGetPTXSize, api.nvrtcGetPTX, b->image);
+    if (result != KP_NVRTC_SUCCESS)
+        fail(program, result, b->error);
+    if (program)
+        api.nvrtcDestroyProgram(&program);
+    return result == KP_NVRTC_SUCCESS;
+}
+
 bool kp_nvrtc_compile(const char *text, const char *const *flags, int flag_count, bool wants_cubin,
                       KpBytes *image, KpError *error)
 {
-    KpNvrtcProgram program = NULL;
     *image = (KpBytes){0};
     /* It has an LLVM inside, and a line of C stands for several of IR. */
     size_t headroom = kp_headroom_to_compile(4 * strlen(text));
     if (!kp_claim_headroom(headroom, error))
         return false;
     kp_delay_fork();
-    KpNvrtcResult result = api.nvrtcCreateProgram(&program, text, KP_CUDA_FILE_NAME, 0, NULL, NULL);
-    if (result == KP_NVRTC_SUCCESS)
-        result = api.nvrtcCompileProgram(program, flag_count, flags);
-    if (result == KP_NVRTC_SUCCESS)
-        result = wants_cubin ? fetch(program, api.nvrtcGetCUBINSize, api.nvrtcGetCUBIN, image)
-                             : fetch(program, api.nvrtcGetPTXSize, api.nvrtcGetPTX, image);
-    if (result != KP_NVRTC_SUCCESS)
-        fail(program, result, error);
-    if (program)
-        api.nvrtcDestroyProgram(&program);
+    kp_with_deep_stack(build, &(Build){text, flags, flag_count, wants_cubin, image, error}, error);
     kp_allow_fork();
     kp_end_claim(headroom);
     if (!image->data)
