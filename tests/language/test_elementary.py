@@ -3,8 +3,6 @@
 import numpy as np
 import pytest
 
-import kernpkg as kp
-
 from .support import assert_same, combinations, edge_values, evaluate
 
 pytestmark = pytest.mark.cpu_only
@@ -86,9 +84,3 @@ def test_many_uses_give_what_few_do():
     few = evaluate(FUNCTIONS, "float32", a=MIXED).values()
     expected = (np.roll(values, shift) for shift in range(len(operands)) for values in few)
     assert_all_same(evaluate(many, "float32", **operands), expected)
-
-
-def test_fast_math_leaves_the_formulas_alone():
-    strict = evaluate(FUNCTIONS, "float32", a=MIXED).values()
-    kp.config.fast_math = True
-    assert_all_same(evaluate(FUNCTIONS, "float32", a=MIXED), strict)

@@ -45,3 +45,9 @@ def test_the_library_keeps_scalars_doubles_and_cpus_without_fma():
     cases = [{"type_name": "f32"}, {"type_name": "<f64>"}]
     for case in cases + [{"options": {"cpu_compiler_flags": "-march=x86-64"}}] * IS_X86:
         assert count("exp", lowered("exp", **case)) == 1
+
+
+def test_fast_math_cannot_reorder_a_formula():
+    text = lowered("exp", "log", "sin", "asin", "atan", "tanh")
+    assert count(r"sub \+native", text)
+    assert not re.search(r"<f32> = (add|sub|mul|div) (?!\+native)", text)
