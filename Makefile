@@ -14,6 +14,11 @@ test: build $(VENV)/has-test
 	@tools/provision.sh test
 	LLC="$$(cat build/llvm-tools)/llc" $(BIN)/python -m pytest -n auto $(ARGS)
 
+.PHONY: programs
+
+programs: build $(VENV)/has-test
+	PYTHONPATH=tests $(BIN)/python -m programs $(or $(ARGS),0 1000)
+
 .PHONY: sanitize sanitize-short fuzz test-newest-llvm test-tools
 
 # Each of these builds a copy of the package apart from the ordinary one.

@@ -167,9 +167,10 @@ def launches(program):
     rng = random.Random(f"launches {program.seed}")
     kinds = {"dense": 10, "strided": 4, "short": 8 * (len(program.signature.grid) > 1), "all": 0.5}
     habit, shares = choose(rng, kinds), rng.random() < 0.7
+    flaws = ["short"] + ["zero"] * 3 * ("(d)" in program.functions + program.body)
     for number in range(COUNT):
         kind = rng.choice(["dense", "strided", "short"]) if habit == "all" else habit
         is_strided = kind == "strided" or (kind == "short" and rng.random() < 0.3)
         trips = MANY_TRIPS if number == 1 and rng.random() < 0.1 else USUAL_TRIPS
-        flaw = rng.choice(["short", "short", "zero"]) if number == 2 else None
+        flaw = rng.choice(flaws) if number == 2 else None
         yield Launch(rng, program, kind == "short", is_strided, shares, trips, flaw)

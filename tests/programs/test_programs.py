@@ -55,11 +55,11 @@ def test_the_programs_use_the_whole_language():
 
 def test_some_launches_fail_in_each_way():
     errors = collections.Counter()
-    for seed in range(100):
+    for seed in range(200):
         comparison = Comparison(Program(seed))
         flawed = [launch for launch in comparison.launches if launch.flaw]
         errors.update(outcome.error for outcome in comparison.outcomes("evaluator", flawed))
-    assert errors["BoundsError"] > 20 and len(errors) == 3, errors
+    assert errors["BoundsError"] > 50 and len(errors) == 3, errors
 
 
 class Miscompiled(Program):
