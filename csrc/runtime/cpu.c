@@ -189,19 +189,26 @@ static void add_cpu(void *context)
     cpus.known = kp_copy(choice->arena, &known, sizeof known);
 }
 
+static bool ask_of_host(KpError *error)
+{
+    if (cpus.host.triple && cpus.host.name && cpus.host.features)
+        return true;
+    if (!kp_claim_headroom(kp_headroom_to_link(0), error))
+        return false;
+    bool is_known = (cpus.host.triple || (cpus.host.triple = LLVMGetDefaultTargetTriple())) &&
+                    (cpus.host.name || (cpus.host.name = LLVMGetHostCPUName())) &&
+                    (cpus.host.features = LLVMGetHostCPUFeatures());
+    kp_end_claim(kp_headroom_to_link(0));
+    return is_known || kp_error_set(error, KP_ERROR_MEMORY, NULL, "out of memory");
+}
+
 static const KpCpu *find_or_add(const char *flags, KpError *error)
 {
     for (const Known *known = cpus.known; known; known = known->next)
         if (strcmp(known->flags, flags) == 0)
             return &known->cpu;
-    if (!cpus.host.triple) {
-        if (!kp_claim_headroom(kp_headroom_to_link(0), error))
-            return NULL;
-        cpus.host.triple = LLVMGetDefaultTargetTriple();
-        cpus.host.name = LLVMGetHostCPUName();
-        cpus.host.features = LLVMGetHostCPUFeatures();
-        kp_end_claim(kp_headroom_to_link(0));
-    }
+    if (!ask_of_host(error))
+        return NULL;
     KpArena arena = {0};
     Choice choice = {.arena = &arena, .flags = flags, .model = kp_models};
     if (!kp_arena_run(&arena, error, add_cpu, &choice)) {

@@ -146,7 +146,7 @@ def _file_versions(path: str) -> Iterator[_Text]:
     """What the file holds now, then what it held earlier. Timestamps are too coarse to go by."""
     newest = _newest_versions.get(path)
     try:
-        with open(path, "rb") as file:
+        with open(path, "rb", buffering=0) as file:
             data = file.read()
         if not newest or newest.data != data:
             newest = _newest_versions[path] = _Text(_decode(data), path, data)

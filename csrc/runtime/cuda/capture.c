@@ -273,13 +273,22 @@ bool kp_check_capture_end(KpCuResult result, KpError *error)
     return kp_driver_check("cuStreamEndCapture", result, error);
 }
 
+/* A failure ends the capture too, as a rule. If not, the stream would be lost for good. */
+static KpCuResult end_capture(const KpRecording *recording, KpCuGraph *made)
+{
+    KpCuStream handle = kp_origin_of(recording)->handle;
+    KpCuResult result = kp_driver.cuStreamEndCapture(handle, made);
+    return result != KP_CUDA_SUCCESS && kp_handle_is_captured(handle)
+               ? kp_driver.cuStreamEndCapture(handle, made)
+               : result;
+}
+
 bool kp_end_recording(KpRecording *recording, KpError *error)
 {
     KpCudaGraph *graph = recording->graph;
     KpCuGraph made = NULL;
     bool is_traced = kp_close_trace(recording, error);
-    bool has_ended = kp_check_capture_end(
-        kp_driver.cuStreamEndCapture(kp_origin_of(recording)->handle, &made), error);
+    bool has_ended = kp_check_capture_end(end_capture(recording, &made), error);
     if (!recording->outer && has_ended)
         graph->handle = made;
     graph->is_spoiled |= !is_traced || !has_ended;

@@ -167,7 +167,9 @@ static bool fill_body(Builder *builder, unsigned body, KpError *error)
     bool is_whole = !builder->has_failed && conditional->fill(conditional->context, body, error);
 
     KpError later = {0};
+    /* A body that is not ended leaves its stream capturing for good, so it gets a second try. */
     bool has_entered = kp_context_enter(&scope, device, NULL);
+    has_entered = has_entered || kp_context_enter(&scope, device, NULL);
     kp_lock_captures();
     bool has_ended = end_body(builder, recording, is_whole, is_whole ? error : &later);
     kp_unlock_captures();

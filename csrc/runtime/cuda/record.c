@@ -26,8 +26,7 @@ static bool is_blank_head(const KpRecordHead *head)
     return !head->error.claimed && !head->warning.claimed && !head->output_words;
 }
 
-/* These two go by the side stream, so they wait for no kernel. */
-
+/* By the side stream, so that it waits for no kernel. */
 static bool read_bytes(const KpCudaStream *stream, size_t offset, void *data, size_t size,
                        KpError *error)
 {
@@ -37,18 +36,17 @@ static bool read_bytes(const KpCudaStream *stream, size_t offset, void *data, si
 }
 
 /* Not a memset, which may need a multiprocessor when other streams' kernels hold them all. */
-static bool write_bytes(const KpCudaStream *stream, KpCuAddress address, const void *data,
-                        size_t size, KpError *error)
+static bool write_bytes(KpCuStream by, KpCuAddress address, const void *data, size_t size,
+                        KpError *error)
 {
-    KpCuStream side = stream->device->state->side_stream;
-    return KP_DRIVER(error, cuMemcpyHtoDAsync, address, data, size, side) &&
-           KP_DRIVER(error, cuStreamSynchronize, side);
+    return KP_DRIVER(error, cuMemcpyHtoDAsync, address, data, size, by) &&
+           KP_DRIVER(error, cuStreamSynchronize, by);
 }
 
 /* The output is read only as far as the head says that it was written. */
-static bool clear(const KpCudaStream *stream, KpCuAddress address, KpError *error)
+static bool clear(KpCuStream by, KpCuAddress address, KpError *error)
 {
-    return write_bytes(stream, address, &(KpRecordHead){0}, sizeof(KpRecordHead), error);
+    return write_bytes(by, address, &(KpRecordHead){0}, sizeof(KpRecordHead), error);
 }
 
 static bool allocate(KpCudaStream *stream, KpError *error)
@@ -64,7 +62,7 @@ static bool allocate(KpCudaStream *stream, KpError *error)
     KpCuAddress address;
     if (!KP_DRIVER(error, cuMemAlloc, &address, sizeof(KpDeviceRecord)))
         return false;
-    if (!clear(stream, address, error)) {
+    if (!clear(stream->device->state->side_stream, address, error)) {
         kp_driver.cuMemFree(address);
         return false;
     }
@@ -277,8 +275,9 @@ static bool take_reports(KpCudaStream *stream, KpReports *reports, KpError *erro
         reports->dropped_prints |= overflowed;
         describe(record, &head.error, &reports->fault);
         describe(record, &head.warning, &reports->warning);
+        /* On the stream itself, so that it cannot wipe a later fault, even if its wait fails. */
         if ((count && !take_prints(stream, count, &reports->output, error)) ||
-            !clear(stream, record->address, error))
+            !clear(stream->handle, record->address, error))
             return false;
     }
     forget_launches(record);
@@ -305,7 +304,7 @@ void kp_record_stop(KpCudaStream *stream)
     if (!kp_record_is_unheard(stream) || kp_is_captured(stream) ||
         !kp_context_enter(&scope, stream->device, NULL))
         return;
-    write_bytes(stream, address, &stop, sizeof stop, NULL);
+    write_bytes(stream->device->state->side_stream, address, &stop, sizeof stop, NULL);
     pthread_mutex_lock(&stream->lock);
     kp_driver.cuMemsetD32Async(address, 0, 1, stream->handle);
     kp_stream_leave(&scope, stream);
