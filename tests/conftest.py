@@ -28,6 +28,7 @@ CUDA_FIXTURES = {"cuda", "second_cuda", "standin", "run_cuda_script"}
 def pytest_addoption(parser):
     parser.addoption("--gpu", action="store_true", help="run the CUDA tests, on a real card")
     parser.addoption("--every-target", action="store_true", help="run each case on all targets")
+    parser.addoption("--every-fault", action="store_true", help="run tests/faults in full")
     parser.addoption("--sanitized", action="store_true", help="this build has sanitizers")
     parser.addoption("--fuzz-seconds", type=int, help="how long each fuzzer runs")
     parser.addoption("--fuzz-seed", type=int, default=0, help="the first input of a Python fuzzer")
@@ -187,7 +188,7 @@ def run_python(request, tmp_path):
             pytest.skip("needs the stand-in")
         return dict(os.environ)
 
-    def run(*arguments, env=None, stdin=None, check=True, machine=None):
+    def run(*arguments, env=None, stdin=None, check=True, machine=None, timeout=TIMEOUT_SECONDS):
         done = subprocess.run(
             [sys.executable, "-B", *map(str, arguments)],
             cwd=tmp_path,
@@ -195,7 +196,7 @@ def run_python(request, tmp_path):
             input=stdin,
             capture_output=True,
             encoding="utf-8",
-            timeout=TIMEOUT_SECONDS,
+            timeout=timeout,
             check=False,
         )
         if check:

@@ -1,7 +1,9 @@
 """Builds shim.c, and steers it from inside the process that has preloaded it."""
 
 import ctypes
+import importlib.util
 import itertools
+import json
 import os
 import re
 import subprocess
@@ -25,7 +27,9 @@ def build(folder):
     flags = ["-std=gnu11", "-O1", "-fno-builtin", "-shared", "-fPIC", "-Wall", "-Werror"]
     flags += ["-D_GNU_SOURCE", "-U_FORTIFY_SOURCE"]
     subprocess.run([os.environ.get("CC", "cc"), *flags, source, "-ldl", "-o", library], check=True)
+    extension = importlib.util.find_spec("kernpkg._core").origin
     return {
+        "SHIM_EXTENSION": json.dumps(list(divide_extension(extension))),
         "LD_PRELOAD": f"{library} {os.getenv('LD_PRELOAD', '')}",
         "ASAN_OPTIONS": f"{os.getenv('ASAN_OPTIONS', '')}:verify_asan_link_order=0",
         "PYTHONMALLOC": "malloc",
@@ -33,14 +37,14 @@ def build(folder):
     }
 
 
-def own_code(path, base):
+def divide_extension(path):
     """Where kernpkg's functions are, among LLVM's."""
     command = ["nm", "--defined-only", "--print-size", "--numeric-sort", path]
     listing = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     functions = re.findall(r"^(\w+) (\w+) [tTW] (_Z|LLVM|llvm_|)", listing, re.MULTILINE)
     for is_llvms, run in itertools.groupby(functions, key=lambda each: bool(each[2])):
         spans = [(int(at, 16), int(size, 16)) for at, size, _ in run]
-        yield base + spans[0][0], base + sum(spans[-1]) + 1, LLVM if is_llvms else KERNPKG
+        yield spans[0][0], sum(spans[-1]) + 1, LLVM if is_llvms else KERNPKG
 
 
 def code_ranges():
@@ -51,7 +55,8 @@ def code_ranges():
         bases.setdefault(path, start)
         owners = [owner for name, owner in OWNERS.items() if re.match(name, Path(path).name)]
         if "x" in access and Path(path).name.startswith("_core."):
-            yield from own_code(path, bases[path])
+            for first, last, owner in json.loads(os.environ["SHIM_EXTENSION"]):
+                yield bases[path] + first, bases[path] + last, owner
         elif "x" in access and owners:
             yield start, end, owners[0]
 
