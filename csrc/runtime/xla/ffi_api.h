@@ -7,7 +7,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* What we claim: the oldest that XLA takes, which has all that is declared here. */
+/* What we claim. XLA takes any version from its oldest, this one, up to its own; so a later one
+ * would only shut out older JAX. */
 enum { KP_XLA_MAJOR_VERSION = 0, KP_XLA_MINOR_VERSION = 1 };
 
 /* clang-format off */
