@@ -28,6 +28,7 @@ def test_a_remainder_by_a_power_of_two_compared_with_a_constant(type_name):
     check_expressions(expected, "int32", a=a)
 
 
+@pytest.mark.cpu_only
 @pytest.mark.parametrize("type_name", ["int32", "uint32"])
 def test_products_with_the_neighbours_of_powers_of_two(type_name):
     a = edge_values(type_name)
@@ -35,6 +36,7 @@ def test_products_with_the_neighbours_of_powers_of_two(type_name):
     check_expressions({f"a * {k}": exactly(k.__mul__, a) for k in factors}, type_name, a=a)
 
 
+@pytest.mark.cpu_only
 @pytest.mark.parametrize("type_name", FLOATS)
 def test_a_constant_bound_replaces_a_nan(type_name):
     a = edge_values(type_name)
@@ -49,6 +51,7 @@ def test_a_constant_bound_replaces_a_nan(type_name):
     check_expressions(expected, type_name, a=a)
 
 
+@pytest.mark.cpu_only
 @pytest.mark.parametrize("type_name", FLOATS)
 def test_casts_to_wide_integers_where_few_floats_are_large(type_name):
     a = np.linspace(-1000, 1000, 400).astype(type_name)
@@ -76,6 +79,7 @@ ON_BYTES = [
 ]
 
 
+@pytest.mark.cpu_only
 @pytest.mark.parametrize("type_name", ["uint8", "int8"])
 def test_arithmetic_on_widened_bytes(type_name, target):
     if target.endswith("vector"):
