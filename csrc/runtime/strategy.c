@@ -19,7 +19,7 @@ enum {
     LONGEST_CHUNK = 250 * KP_MICROSECOND,  /* a forecast 100 times too low still sees Ctrl-C */
     CHUNKS_PER_WORKER = 16,
     CHUNKS_PER_WORKER_WITH_LOOPS = 64, /* their threads may differ greatly */
-    CHUNKS_PER_SLAB = 2,               /* thinner slabs would fetch more rows twice */
+    CHUNKS_PER_SLAB = 4,               /* thinner slabs would fetch more rows twice */
     WORK_PER_OVERHEAD = 20,            /* for each cost that grows with the workers */
     MAX_BUFFER_BYTES = 256 << 20,      /* for one array, over all workers */
     MAX_TOTALS_BYTES = 1 << 10,        /* of an array that registers are flushed to */
@@ -82,12 +82,13 @@ static KpWay choose_way(const KpLaunch *launch, const KpArrayCursor *at, KpForec
     double atomics = ATOMIC_TIME * atomics_per_thread(at) * (double)work.thread_count / workers;
     /* A loop may make any number of updates, so a buffer that is cheap beside the work also wins.
      */
+    double budget = 0;
     if (launch->plan->has_loops)
-        atomics = fmax(atomics, is_unbounded(launch->plan, work)
-                                    ? LONGEST_CHUNK
-                                    : serial_time(launch->plan, work) / workers / 2);
-    *time = fmin(buffers, atomics);
-    return buffers <= atomics ? KP_WAY_BUFFERS : KP_WAY_ATOMICS;
+        budget = is_unbounded(launch->plan, work) ? LONGEST_CHUNK
+                                                  : serial_time(launch->plan, work) / workers / 2;
+    KpWay way = buffers <= fmax(atomics, budget) ? KP_WAY_BUFFERS : KP_WAY_ATOMICS;
+    *time = way == KP_WAY_BUFFERS ? buffers : atomics;
+    return way;
 }
 
 static bool may_use_slabs(const KpLaunch *launch, const KpArrayCursor *at)
@@ -154,9 +155,9 @@ static unsigned most_slabs(const KpLaunch *launch, KpForecast work, unsigned wor
     if (check_time == 0)
         return 0;
     double affordable = serial_time(launch->plan, work) / workers / WORK_PER_OVERHEAD / check_time;
-    unsigned count = 2 * workers;
-    while (2 * count <=
-           fmin(affordable, workers * chunks_per_worker(launch->plan) / CHUNKS_PER_SLAB))
+    unsigned count = 2 * workers,
+             useful = workers * chunks_per_worker(launch->plan) / CHUNKS_PER_SLAB;
+    while (2 * count <= fmin(affordable, useful))
         count *= 2;
     return count;
 }
