@@ -9,7 +9,7 @@ from .comparison import Comparison, Mismatch
 from .configurations import CONFIGURATIONS, applies, turn_of
 from .elements import SCALARS
 from .generator import Program
-from .reduction import reduced
+from .reduction import fails, reduced
 
 ON_THE_CPU = [name for name, each in CONFIGURATIONS.items() if each.device == "cpu"]
 ON_CUDA = [name for name in CONFIGURATIONS if name not in ON_THE_CPU]
@@ -72,8 +72,9 @@ class Miscompiled(Program):
 
 def test_a_difference_is_reported_and_reduced():
     program = Miscompiled(22)
-    with pytest.raises(Mismatch, match=r"default against evaluator: own\d\[.*\] is .*, not "):
+    program.body, program.body_is_in_kernel = "needless = 1\n" + program.body, False
+    with pytest.raises(Mismatch, match=r"default against evaluator: \w+\[.*\] is .*, not "):
         Comparison(program).check("default")
     smaller = reduced(program, "default")
-    assert 0 < len(smaller.body) < len(program.body)
-    assert "own" in smaller.body
+    assert "needless" not in smaller.body
+    assert fails(smaller, "default")
