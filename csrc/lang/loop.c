@@ -7,6 +7,7 @@
 enum {
     /* Times max_unroll, the size that unrolling may reach: nested loops would multiply. */
     UNROLLED_SIZE_PER_TRIP = 128,
+    CROWDED_SIZE = 30000, /* of a function that takes seconds to compile */
     ACCESS_SIZE = 8,
     BRIEF_TRIPS = 256,
 };
@@ -268,7 +269,17 @@ static int64_t size_since(const KpBuilder *b, KpRef first)
     return size;
 }
 
-/* Unless it is forced, unrolling stops after one trip if the rest would be too large. */
+static bool was_too_large(const KpLower *l, const KpNode *loop)
+{
+    for (uint32_t k = 0; k < l->large_loops.count; k++)
+        if (l->large_loops.items[k] == loop)
+            return true;
+    return false;
+}
+
+/* Unless it is forced, unrolling stops after one trip if the rest would be too large. That still
+ * makes two copies, which nested loops multiply. So a crowded function gets only one of a loop that
+ * has been too large before. */
 static void lower_unrolled(KpLower *l, const KpNode *node, Sequence sequence, int64_t trips,
                            bool is_forced)
 {
@@ -280,7 +291,12 @@ static void lower_unrolled(KpLower *l, const KpNode *node, Sequence sequence, in
             break;
         bool is_guarded = !kp_flag_is(l, KP_VARIABLE_STOPPED, false);
         KpFork guard = is_guarded ? kp_guard_open(l, KP_VARIABLE_STOPPED) : (KpFork){0};
-        rolls = trip == 1 && trips > 2 && !is_forced && size_since(l->b, first) * trips > budget;
+        bool is_large = trip == 1 && !is_forced && size_since(l->b, first) * trips > budget;
+        if (is_large && !was_too_large(l, node))
+            KP_PUSH(l->arena, l->large_loops, node);
+        rolls = is_large
+                    ? trips > 2
+                    : trip == 0 && !is_forced && first > CROWDED_SIZE && was_too_large(l, node);
         if (rolls)
             lower_rolled(l, node, &sequence);
         else

@@ -89,12 +89,13 @@ typedef struct KpLower {
     uint32_t *name_index;        /* a hash table of those */
     KpValue *variables;
     KP_LIST(KpValue *) spare_tables;
-    KpType *assigned_types;   /* by variable, from any branch so far; KP_VOID if none */
-    uint32_t loop_depth;      /* unrolled or not */
-    uint32_t query_depth;     /* how many of those loops are over queries */
-    KpValue result;           /* as in KpLowered; UNBOUND until it is known */
-    struct KpLoopFrame *loop; /* the innermost that is not unrolled */
-    const KpNode *unpacked;   /* with `unpacked_count`, the value of the latest `a, b = ...` */
+    KpType *assigned_types;              /* by variable, from any branch so far; KP_VOID if none */
+    uint32_t loop_depth;                 /* unrolled or not */
+    uint32_t query_depth;                /* how many of those loops are over queries */
+    KpValue result;                      /* as in KpLowered; UNBOUND until it is known */
+    struct KpLoopFrame *loop;            /* the innermost that is not unrolled */
+    KP_LIST(const KpNode *) large_loops; /* whose copies came to too much */
+    const KpNode *unpacked; /* with `unpacked_count`, the value of the latest `a, b = ...` */
     uint32_t unpacked_count;
     uint32_t first_adjoint; /* in a func_grad, the last variables are the parameters' adjoints */
     const KpNode *adjoint_root; /* the name inside the latest adjoint[...], and what it means */

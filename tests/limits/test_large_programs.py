@@ -1,0 +1,67 @@
+"""Programs as large as users bring give the right results, in code that grows in step."""
+
+import re
+
+import numpy as np
+import pytest
+
+import kernpkg as kp
+from benchmarks.large_programs import PROGRAMS
+from kernpkg.autograd import jvp
+
+from .support import INPUTS, compiled, reference
+
+
+def check(text, device="cpu"):
+    x = kp.array(INPUTS, device=device)
+    y = kp.zeros_like(x)
+    kp.launch(compiled(text), len(x), [x, y])
+    np.testing.assert_allclose(y.numpy(), reference(text, INPUTS), rtol=2e-4, atol=2e-5)
+
+
+@pytest.mark.parametrize("program", PROGRAMS.values())
+def test_result(program):
+    check(program(program.size))
+
+
+def test_result_on_cuda(cuda):
+    check(PROGRAMS["early_returns"](40), cuda)
+
+
+@pytest.mark.parametrize(("name", "size"), [("live_variables", 120), ("loops", 10)])
+def test_derivatives(name, size):
+    text, step = PROGRAMS[name](size), 1e-6
+    up, down = (reference(text, INPUTS.astype(float) + shift) for shift in (step, -step))
+    slopes = (up - down) / (2 * step)
+    kernel, x = compiled(text), kp.array(INPUTS, requires_grad=True)
+    y = kp.zeros_like(x)
+    with kp.Tape() as tape:
+        kp.launch(kernel, len(x), [x, y])
+    tape.backward(grads={y: kp.ones_like(y)})
+    _, (tangent,) = jvp(kernel, len(x), [x], [y], tangents=[kp.ones_like(x)])
+    np.testing.assert_allclose(x.grad.numpy(), slopes, rtol=1e-3)
+    np.testing.assert_allclose(tangent.numpy(), slopes, rtol=1e-3)
+
+
+def function_lengths(name, size):
+    text = compiled(PROGRAMS[name](size))._llvm()
+    return [body.count("\n") for body in re.findall(r"^define.*?^}", text, re.DOTALL | re.M)]
+
+
+@pytest.mark.parametrize(("name", "size"), [("gathers", 600), ("elif_arms", 500), ("table", 4000)])
+def test_llvm_never_sees_a_very_large_function(name, size):
+    """Its time grows with the square of a function's size."""
+    lengths = function_lengths(name, size)
+    assert sum(lengths) > 15_000
+    assert max(lengths) < 3_000
+
+
+def test_an_ordinary_kernel_stays_whole():
+    *others, kernel = function_lengths("library_calls", 300)
+    assert kernel > 5 * sum(others)
+
+
+@pytest.mark.parametrize("name", ["nested_short_loops", "call_tree", "nested_loops"])
+def test_code_does_not_double_with_each_level(name):
+    shallow, deep = (sum(function_lengths(name, depth)) for depth in (15, 20))
+    assert deep < 2 * shallow
