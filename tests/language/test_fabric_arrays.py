@@ -1,7 +1,9 @@
 """A fabric array is its buckets, end to end."""
 
+import ctypes
 import gc
 import itertools
+import mmap
 import warnings
 
 import numpy as np
@@ -58,6 +60,22 @@ def test_workers_start_within_buckets():
     run(advance, MANY, points, bucketed(v, sizes[::-1], kp.vec3), total)
     np.testing.assert_array_equal(points.numpy(), x + 2 * v)
     assert total.list() == [v[:, 2].sum()]
+
+
+@pytest.mark.cpu_only
+def test_idle_lanes_read_nothing_before_their_bucket():
+    @kp.kernel
+    def heights(f: kp.fabricarray[kp.vec3], out: kp.array[float]):
+        out[kp.tid()] = f[kp.tid()].y + f[kp.tid()].z
+
+    # If the array were in one piece, its first element would lie in the page that is closed.
+    pages = np.frombuffer(mmap.mmap(-1, 2 * mmap.PAGESIZE), np.uint8)
+    assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(pages.ctypes.data), mmap.PAGESIZE, 0) == 0
+    late = pages[mmap.PAGESIZE :][:36].view(np.float32).reshape(3, 3)
+    late[:] = 2
+    out = kp.zeros(8)
+    run(heights, 8, kp.fabricarray.from_buckets([np.ones((5, 3), np.float32), late], kp.vec3), out)
+    assert out.list() == [2] * 5 + [4] * 3
 
 
 def test_updates_of_shared_memory_all_count():

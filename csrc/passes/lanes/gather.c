@@ -1,4 +1,5 @@
 /* Loads and stores whose lanes each have an address of their own. */
+#include "ir/indirect.h"
 #include "passes/lanes/lanes.h"
 
 #include <string.h>
@@ -27,12 +28,25 @@ static KpRef as_in_an_active_lane(KpLanes *l, KpRef part)
     return part ? kp_where_active(l, part, kp_extract(l->b, part, kp_first_lane(l, l->mask))) : 0;
 }
 
+static bool may_have_windows(const KpProgram *program)
+{
+    const KpFunction *kernel =
+        program ? program->functions.items[program->functions.count - 1] : NULL;
+    for (uint32_t k = 0; kernel && k < kernel->body.params.count; k++)
+        if (kp_is_bucket_table(kp_inst(kernel, kernel->body.params.items[k])->type))
+            return true;
+    return false;
+}
+
 /* Gives the inactive lanes something to read, so that the reads need no branches. An array that
- * all lanes share has a first element, since an active lane is in range. */
+ * all lanes share has a first element, since an active lane is in range. But a fabric array's
+ * window has memory only from its bucket on. */
 static KpAddress harmless(KpLanes *l, KpAddress address)
 {
     if (kp_is_vector(kp_type_of(l->b, address.base))) {
         address.base = as_in_an_active_lane(l, address.base);
+        address.offsets = as_in_an_active_lane(l, address.offsets);
+    } else if (may_have_windows(l->pass->c->program)) {
         address.offsets = as_in_an_active_lane(l, address.offsets);
     } else {
         KpRef zeros = kp_int(l->b, kp_type_of(l->b, address.offsets), 0);
