@@ -137,6 +137,20 @@ static bool find_entry(const Loader *l, Match *match, KpFacts facts)
                     l->path, kernel->decorated.name);
 }
 
+/* The reader knows types only as words, so could not tell. */
+static bool check_buffers(const Loader *l, const Match *match)
+{
+    const KpPlan *plan = &match->entry->plan;
+    for (unsigned index = 0; index < plan->parameter_count; index++) {
+        KpType scalar = kp_component_of(kp_element_of(match->kernel->leaves.types[index]));
+        if (plan->uses[index].sharing == KP_SHARING_BUFFER &&
+            (!kp_is_scalar(scalar) || kp_is_half(scalar)))
+            return kp_raise(l->state, KP_EXCEPTION_VALUE,
+                            "%s is damaged: its contents are malformed; " AGAIN, l->path);
+    }
+    return true;
+}
+
 static bool match_kernel(Loader *l, Match *match)
 {
     const KpDefinition *definition = &match->kernel->decorated.definition;
@@ -156,7 +170,7 @@ static bool match_kernel(Loader *l, Match *match)
             return false;
         kp_program_free(program);
     }
-    return find_entry(l, match, facts);
+    return find_entry(l, match, facts) && check_buffers(l, match);
 }
 
 /* Needs no GIL. On CUDA the other variants are loaded when a launch needs them, as the driver may

@@ -212,7 +212,10 @@ def _element_type(description: Any, what: str) -> tuple[Any, int]:
     """The dtype, and the depth of its arrays."""
     match description:
         case [usable, str(base), int(count), depth, str(role)] if (
-            base in BASES and count > 0 and _is_among(depth, 0, 1) and not getattr(usable, "shape", ())
+            base in BASES
+            and count > 0
+            and _is_among(depth, 0, 1)
+            and not getattr(usable, "shape", ())
         ):
             scalar, side = BASES[base], math.isqrt(count)
         case _:

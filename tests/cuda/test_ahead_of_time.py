@@ -311,6 +311,16 @@ def test_a_stored_print_that_has_lost_its_format_prints_nothing(library, capsys)
     assert capsys.readouterr().out == ""
 
 
+def test_buffers_of_a_type_that_has_none_are_refused(library):
+    library.define(REAL=kp.float16)
+    (path,) = library.compile()
+    data = bytearray(path.read_bytes())
+    data[data.index(text("float16") + b"\1") + len(text("float16")) + 2] = 3
+    path.write_bytes(sealed(bytes(data)))
+    with pytest.raises(kp.InvalidValueError, match="malformed"):
+        library.load()
+
+
 def test_no_damage_goes_unnoticed(library):
     (path,) = library.compile()
     data = path.read_bytes()
