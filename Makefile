@@ -24,6 +24,10 @@ programs: build $(VENV)/has-test
 # Each of these builds a copy of the package apart from the ordinary one.
 SUITE = $(BIN)/python -m tools.suite
 FUZZ_SECONDS ?= 60
+# What reaches the most C for its time.
+SHORT_TESTS = threads fuzz objects kernels language graphs map utils geometry/test_bvh.py \
+	gradients/test_tape.py gradients/test_tape_memory.py gradients/test_rules.py \
+	cuda/test_launch.py cuda/test_streams.py
 
 test-tools: $(VENV)/has-build $(VENV)/has-test
 	@tools/provision.sh build
@@ -34,7 +38,7 @@ sanitize: test-tools
 	$(SUITE) --sanitized -n auto $(ARGS)
 
 sanitize-short: test-tools
-	$(SUITE) --sanitized -n auto --short $(ARGS)
+	$(SUITE) --sanitized -n auto --short $(addprefix tests/,$(SHORT_TESTS)) $(ARGS)
 
 fuzz: test-tools
 	$(SUITE) --sanitized --capture=no --fuzz-seconds=$(FUZZ_SECONDS) tests/fuzz $(ARGS)

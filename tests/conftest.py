@@ -29,6 +29,7 @@ def pytest_addoption(parser):
     parser.addoption("--gpu", action="store_true", help="run the CUDA tests, on a real card")
     parser.addoption("--every-target", action="store_true", help="run each case on all targets")
     parser.addoption("--every-fault", action="store_true", help="run tests/faults in full")
+    parser.addoption("--short", action="store_true", help="run one case of each test, in process")
     parser.addoption("--sanitized", action="store_true", help="this build has sanitizers")
     parser.addoption("--fuzz-seconds", type=int, help="how long each fuzzer runs")
     parser.addoption("--fuzz-seed", type=int, default=0, help="the first input of a Python fuzzer")
@@ -91,6 +92,17 @@ def spare_runs(items):
                 yield from (run for at, run in enumerate(others) if at % 3)
 
 
+def first_cases(items):
+    """One run of each test that starts no Python of its own: the first, on the widest vectors."""
+    chosen = {}
+    for item in items:
+        target = str(getattr(getattr(item, "callspec", None), "params", {}).get("target"))
+        runs = chosen.setdefault(item.function, {})
+        runs.setdefault(target if target.endswith("-vector") else None, item)
+    lasts = (list(runs.values())[-1] for runs in chosen.values())
+    return {item for item in lasts if "run_python" not in item.fixturenames}
+
+
 def deselect(config, items, unwanted):
     unwanted = set(unwanted)
     config.hook.pytest_deselected(items=list(unwanted))
@@ -99,7 +111,9 @@ def deselect(config, items, unwanted):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
-    if not (config.option.every_target or config.option.gpu or config.option.keyword):
+    if config.option.short:
+        deselect(config, items, set(items) - first_cases(items))
+    elif not (config.option.every_target or config.option.gpu or config.option.keyword):
         deselect(config, items, spare_runs(items))
     unsuited = "unsanitized" if config.option.sanitized else "sanitized_only"
     deselect(config, items, (item for item in items if item.get_closest_marker(unsuited)))
