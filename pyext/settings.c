@@ -86,83 +86,38 @@ static KpDestination read_destination(Reader *reader, const char *name)
     return (KpDestination){.enabled = path || read_flag(reader, name), .path = path};
 }
 
-static KpCudaSettings read_cuda_options(Reader *reader)
+/* The readers that the rows of settings.def and base/options.def use. */
+#define IS_ON(name) read_flag(reader, #name)
+#define IS(name, word) read_is(reader, #name, word)
+#define INTEGER(name, if_none) read_integer(reader, #name, if_none)
+#define ITEM(name, index) read_item(reader, #name, index)
+#define TEXT(name) read_text(reader, #name)
+#define DESTINATION(name) read_destination(reader, #name)
+#define OF_PROCESS(field) (state->field)
+
+static void read_cuda_image(Reader *reader, KpCudaSettings *cuda)
 {
-    const char *suffix = read_text(reader, "cuda_arch_suffix");
-    KpCudaSettings cuda = {
-        .code = {.uses_llvm = read_flag(reader, "llvm_cuda"),
-                 .has_grid_stride = read_flag(reader, "default_grid_stride"),
-                 .max_block_threads = read_item(reader, "launch_bounds", 0),
-                 .min_blocks = read_item(reader, "launch_bounds", 1),
-                 .max_registers = (unsigned)read_integer(reader, "cuda_max_registers", 0)},
-        .output = read_is(reader, "cuda_output", "ptx")     ? KP_CUDA_PTX
-                  : read_is(reader, "cuda_output", "cubin") ? KP_CUDA_CUBIN
-                                                            : KP_CUDA_ANY_FORMAT,
-        .ptx_architecture = (unsigned)read_integer(reader, "ptx_target_arch", 0),
-        .build_options = read_texts(reader, "build_options"),
-    };
+    const char *suffix = TEXT(cuda_arch_suffix);
+    cuda->output = IS(cuda_output, "ptx")     ? KP_CUDA_PTX
+                   : IS(cuda_output, "cubin") ? KP_CUDA_CUBIN
+                                              : KP_CUDA_ANY_FORMAT;
+    cuda->ptx_architecture = (unsigned)INTEGER(ptx_target_arch, 0);
+    cuda->build_options = read_texts(reader, "build_options");
     if (suffix)
-        cuda.suffix = suffix[0];
-    return cuda;
+        cuda->suffix = suffix[0];
 }
 
-static void read_options(Reader *reader, KpSettings *settings)
+static void read_options(const KpState *state, Reader *reader, KpSettings *settings)
 {
-    KpOptions *code = &settings->code;
-    settings->no_numpy = read_flag(reader, "no_numpy");
-    settings->return_dict = read_flag(reader, "return_dict");
+#define OPTION(type, field, value) settings->code.field = (type)(value);
+#define CUDA_OPTION(type, field, value) settings->cuda.code.field = (type)(value);
+#include "base/options.def"
+#define SETTING(type, field, value) settings->field = (value);
+#include "settings.def"
+    read_cuda_image(reader, &settings->cuda);
     settings->plain_epoch = settings->no_numpy || settings->return_dict ? 0 : settings->epoch;
-    settings->skip_arg_checks = read_flag(reader, "skip_arg_checks");
-    settings->unrolling_limit = (unsigned)read_integer(reader, "unrolling_limit", 0);
-    code->keeps_duplicates = read_integer(reader, "opt_level", 1) == 0;
-    code->keeps_branches = !read_flag(reader, "cfg_optimization");
-    code->bounds = read_is(reader, "check_out_of_bound", "warn") ? KP_BOUNDS_WARN
-                   : read_flag(reader, "check_out_of_bound")     ? KP_BOUNDS_RAISE
-                                                                 : KP_BOUNDS_OFF;
-    code->debug = read_is(reader, "mode", "debug");
-    code->verify_fp = read_flag(reader, "verify_fp");
-    code->fast_math = read_flag(reader, "fast_math");
-    code->fuse_fp = read_flag(reader, "fuse_fp");
-    code->deterministic = read_integer(reader, "deterministic", 0) != 0;
-    code->line_tables = code->debug || read_flag(reader, "lineinfo");
-    code->line_directives = code->line_tables && read_flag(reader, "line_directives");
-    code->max_unroll = read_integer(reader, "max_unroll", 0);
-    code->simd_width = read_integer(reader, "cpu_simd_width", 0);
-    code->optimization_level = code->debug ? 0 : read_integer(reader, "optimization_level", -1);
-
-    settings->cpu_compiler_flags = read_text(reader, "cpu_compiler_flags");
-    settings->cache_directory =
-        read_flag(reader, "cache_kernels") ? read_text(reader, "kernel_cache_dir") : NULL;
-    settings->max_threads = (unsigned)read_integer(reader, "cpu_max_num_threads", 0);
-    settings->cuda = read_cuda_options(reader);
-    settings->block_threads = (unsigned)read_integer(reader, "block_dim", 0);
-    settings->max_blocks = (unsigned)read_integer(reader, "max_blocks", 0);
-    settings->verify_cuda = read_flag(reader, "verify_cuda");
-    settings->manage_array_events = read_flag(reader, "manage_array_events");
-    settings->check_dep_resolution = read_flag(reader, "check_dep_resolution");
-    settings->enable_backward = read_flag(reader, "enable_backward");
-    settings->ignores_overwrites = read_is(reader, "autograd_overwrites", "ignore");
-    settings->warns_of_overwrites = read_flag(reader, "verify_autograd_array_access");
-    settings->ad_stack_size = (unsigned)read_integer(reader, "ad_stack_size", 0);
-    settings->ignores_races = read_is(reader, "enforce_variable_access_ordered", "no_check");
-    settings->refuses_races = read_flag(reader, "enforce_variable_access_ordered");
-    settings->strip_hash = read_flag(reader, "strip_hash");
-    settings->print_launches = read_flag(reader, "print_launches");
-    settings->print_ir = read_destination(reader, "print_ir");
-    settings->write_code = read_destination(reader, "write_code");
-    settings->print_kernel_asm = read_destination(reader, "print_kernel_asm");
-
-    code->traces_values = read_flag(reader, "trace_assignment_values");
-    code->traces_assignments = code->traces_values || read_flag(reader, "trace_assignments");
-    code->labels_indices = read_flag(reader, "annotate_inames");
-    settings->ir_shows_positions = read_flag(reader, "print_ir_dbg_info");
     settings->print_ir.enabled |= settings->ir_shows_positions;
-    settings->write_wrapper = read_destination(reader, "write_wrapper");
-    settings->edit_code = read_flag(reader, "edit_code");
-    settings->dump_directory = read_text(reader, "debug_dump_path");
     settings->listings = kp_enabled_listings(settings);
-    settings->compile_time_trace = read_destination(reader, "compile_time_trace");
-    settings->kernel_profiler = read_flag(reader, "kernel_profiler");
 }
 
 static PyObject *or_none(PyObject *object)
@@ -175,14 +130,12 @@ bool kp_read_settings(KpState *state, PyObject *module_overrides, PyObject *kern
 {
     /* Taken first: an option that another thread sets meanwhile must leave these stale. */
     KpSettings fresh = {.epoch = state->config_epoch};
-    fresh.code.has_wide_floats = state->has_wide_floats;
-    fresh.code.has_wide_integers = state->has_wide_integers;
     Reader reader = {0};
     reader.ok =
         (reader.strings = PyList_New(0)) &&
         (reader.values = kp_call_python("kernpkg._options", "resolve", "(OO)",
                                         or_none(module_overrides), or_none(kernel_overrides)));
-    read_options(&reader, &fresh);
+    read_options(state, &reader, &fresh);
     if (reader.ok) {
         fresh.strings = reader.strings;
         reader.strings = settings->strings;
@@ -206,18 +159,15 @@ bool kp_same_text(const char *a, const char *b)
 
 static bool same_cuda(const KpCudaSettings *a, const KpCudaSettings *b)
 {
-    _Static_assert(sizeof(KpDeviceOptions) == 16, "a new option must be compared here too");
+    bool is_same_code = true;
+#define CUDA_OPTION(type, field, value) is_same_code &= a->code.field == b->code.field;
+#include "base/options.def"
     size_t index = 0;
     while (a->build_options[index] &&
            kp_same_text(a->build_options[index], b->build_options[index]))
         index++;
     return !a->build_options[index] && !b->build_options[index] && a->output == b->output &&
-           a->ptx_architecture == b->ptx_architecture && a->suffix == b->suffix &&
-           a->code.uses_llvm == b->code.uses_llvm &&
-           a->code.has_grid_stride == b->code.has_grid_stride &&
-           a->code.max_block_threads == b->code.max_block_threads &&
-           a->code.min_blocks == b->code.min_blocks &&
-           a->code.max_registers == b->code.max_registers;
+           a->ptx_architecture == b->ptx_architecture && a->suffix == b->suffix && is_same_code;
 }
 
 bool kp_same_code(const KpSettings *a, const KpSettings *b, bool for_cuda)

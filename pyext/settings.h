@@ -30,24 +30,11 @@ typedef struct KpSettings {
     /* The same, unless an option asks for more than a plain launch, when it is 0. So a launch tests
      * for all of those at once. */
     uint64_t plain_epoch;
-    bool no_numpy, return_dict, skip_arg_checks;
-    unsigned unrolling_limit; /* 0 for none */
+#define SETTING(type, field, value) type field;
+#include "settings.def"
     KpOptions code;
-    const char *cpu_compiler_flags; /* NULL for this CPU */
-    const char *cache_directory;    /* NULL when nothing is to be cached; may not exist yet */
-    unsigned max_threads;           /* 0 for all */
     KpCudaSettings cuda;
-    unsigned block_threads, max_blocks; /* the second is 0 for no limit */
-    bool verify_cuda, manage_array_events, check_dep_resolution;
-    bool strip_hash, print_launches;
-    bool enable_backward, ignores_overwrites, warns_of_overwrites;
-    unsigned ad_stack_size;
-    bool ignores_races, refuses_races;
-    KpDestination print_ir, write_code, print_kernel_asm;
-    KpDestination write_wrapper, compile_time_trace;
-    const char *dump_directory; /* or NULL */
-    unsigned listings;          /* a bit for each KpListing that is enabled */
-    bool ir_shows_positions, edit_code, kernel_profiler;
+    unsigned listings; /* a bit for each KpListing that is enabled */
     PyObject *strings; /* owns the text above; holds no cycle, so it needs no traversal */
 } KpSettings;
 

@@ -339,8 +339,9 @@ def test_every_option_has_a_docstring_a_test_and_a_reader():
     docstrings = _options_help.docstrings(kp.config)
     tests = text_of("tests", "test_*.py", but="test_config.py")
     sources = text_of("pyext", "*.c", but="") + text_of("python", "*.py", but="config.py")
+    rows = text_of("pyext", "settings.*", but="") + text_of("csrc", "options.def", but="")
     read = re.findall(r'(?:\(reader, |option_is\(|\[)"(\w+)"|config\.(\w+)\b(?!`)', sources)
-    readers = {name for pair in read for name in pair}
+    readers = {name for pair in read for name in pair} | {*re.findall(r"\b[A-Z_]+\((\w+)", rows)}
     faults = []
     for name, option in _options.options.items():
         if not re.search(r"\. Cost: .+\.$", docstrings.get(name, "")):

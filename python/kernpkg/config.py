@@ -7,9 +7,10 @@ the narrowest setting wins. A kernel is compiled again at its next launch if a c
 that differ from their defaults.
 """
 
-# To add an option, declare it here and read it in read_options() of pyext/settings.c. Its type says
-# which values it takes and how text is parsed; Option() says when it is read and where it may be
-# set: G for globally, M for a module, K for a kernel. Its docstring ends with what it costs.
+# An option's type says which values it takes and how text is parsed; Option() says when it is read
+# and where it may be set: G for globally, M for a module, K for a kernel. Its docstring ends with
+# what it costs. For C to see it, give it a row in csrc/base/options.def if it shapes generated
+# code, or else in pyext/settings.def.
 
 import sys
 from collections.abc import Mapping
