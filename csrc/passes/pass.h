@@ -1,4 +1,4 @@
-/* The passes. Each replaces `functions` with new ones; pipeline.c puts them in order. */
+/* The passes. Each replaces `functions` with new ones; pipeline.def puts them in order. */
 #ifndef KP_PASSES_PASS_H
 #define KP_PASSES_PASS_H
 
@@ -32,11 +32,8 @@ typedef struct KpPass {
 /* In order, ending with a NULL name. */
 extern const KpPass kp_passes[];
 
-KpPassFunction kp_pass_inline, kp_pass_lazy_where, kp_pass_simplify, kp_pass_fuse,
-    kp_pass_drop_rules, kp_pass_buckets, kp_pass_directories, kp_pass_hoist, kp_pass_sweeps,
-    kp_pass_stretches, kp_pass_plan, kp_pass_atomics, kp_pass_checks, kp_pass_sums, kp_pass_halves,
-    kp_pass_arrays, kp_pass_lanes, kp_pass_transcendentals, kp_pass_narrow, kp_pass_device,
-    kp_pass_legalize, kp_pass_split;
+#define PASS(name, is_for_cuda) KpPassFunction kp_pass_##name;
+#include "passes/pipeline.def"
 
 /* The part of kp_pass_plan that the `deterministic` option adds. */
 void kp_plan_sums(KpCompile *c);
