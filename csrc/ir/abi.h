@@ -158,6 +158,12 @@ typedef struct KpFormula {
     KpTerm terms[KP_MAX_TERMS];
 } KpFormula;
 
+/* An array that a struct holds, by the type of the element in memory and the offset in that. */
+typedef struct KpHeldArray {
+    KpType element;
+    uint32_t offset;
+} KpHeldArray;
+
 /* What the runtime must know of a kernel. The same for all its variants. */
 typedef struct KpPlan {
     unsigned rank;  /* the most names that a tid() unpacks; 0 when there is no tid(), and then
@@ -175,6 +181,9 @@ typedef struct KpPlan {
     unsigned directory_count;
     int16_t directories[KP_MAX_DIRECTORIES];
     KpSuspects suspects;
+    /* Those whose elements it writes. Code that was compiled ahead of time lists none. */
+    unsigned written_held_count;
+    KpHeldArray written_held[KP_MAX_PARAMETERS];
     KpFormula formula;
     KpParameterUse uses[KP_MAX_PARAMETERS];
 } KpPlan;

@@ -13,6 +13,7 @@ enum { LOADS = 1, STORES = 2, UPDATES = 4, INDIRECT = 8, EXPOSED = 16, WRITES_HE
 typedef struct Tracer {
     uint8_t **by_function; /* for each function so far, the bits of each value */
     const KpFunctions *functions;
+    KpPlan *plan;
     uint8_t *bits;
     uint8_t foreign_bits; /* of the arrays that are built from pointers, or may be */
     bool has_foreign, has_changed;
@@ -31,13 +32,27 @@ static void flow_back(Tracer *t, const KpFunction *function, KpRef source, uint8
         add_bits(t, source, bits | INDIRECT);
 }
 
-/* `pointer` is written through. It may have come from the first member of an array's element. */
+static void list_written(KpPlan *plan, KpHeldArray held)
+{
+    for (unsigned k = 0; k < plan->written_held_count; k++)
+        if (plan->written_held[k].element == held.element &&
+            plan->written_held[k].offset == held.offset)
+            return;
+    if (plan->written_held_count < KP_COUNT(plan->written_held))
+        plan->written_held[plan->written_held_count++] = held;
+}
+
+/* `pointer` is written through. It may have come from a member of an array's element. */
 static void note_holder(Tracer *t, const KpFunction *function, const KpInst *pointer)
 {
     const KpInst *source =
         pointer->op == KP_FOREIGN ? kp_inst(function, pointer->args[0]) : pointer;
-    if (source->op == KP_LOAD && !source->offset)
+    if (source->op != KP_LOAD)
+        return;
+    if (!source->offset)
         add_bits(t, source->args[0], WRITES_HELD);
+    KpType element = kp_element_of(kp_inst(function, source->args[0])->type);
+    list_written(t->plan, (KpHeldArray){element, source->offset});
 }
 
 static void trace(void *context, const KpFunction *function, KpRef ref)
@@ -81,7 +96,8 @@ static void trace(void *context, const KpFunction *function, KpRef ref)
 static Tracer trace_kernel(KpCompile *c)
 {
     Tracer t = {.by_function = KP_NEW(c->arena, uint8_t *, c->functions.count),
-                .functions = &c->functions};
+                .functions = &c->functions,
+                .plan = &c->plan};
     for (uint32_t index = 0; index < c->functions.count; index++) {
         const KpFunction *function = c->functions.items[index];
         if (!function)

@@ -141,21 +141,31 @@ typedef struct Search {
     PyObject *found;
 } Search;
 
-static bool find_leaf(void *context, KpType type, const KpMember *const *path, unsigned depth)
+static uint32_t offset_of(const KpMember *const *path, unsigned depth)
 {
-    const Search *search = context;
-    if (!kp_rank_of(type))
-        return true;
-    const char *at = search->element;
+    uint32_t offset = 0;
     for (unsigned level = 0; level < depth; level++)
-        at += path[level]->offset;
+        offset += path[level]->offset;
+    return offset;
+}
+
+/* *array is borrowed, or NULL if the one that is stored there is not held. */
+static bool find_stored(const Holdings *holdings, const char *at, KpType type, PyObject **array)
+{
     KpStoredArray stored;
     memcpy(&stored, at, sizeof stored);
     PyObject *key = make_key(stored, type);
-    PyObject *array = key ? PyDict_GetItem(search->holdings->arrays, key) : NULL;
-    bool done = key && (!array || PyList_Append(search->found, array) == 0);
-    Py_XDECREF(key);
-    return done;
+    *array = key ? PyDict_GetItem(holdings->arrays, key) : NULL;
+    return kp_succeeded(key);
+}
+
+static bool find_leaf(void *context, KpType type, const KpMember *const *path, unsigned depth)
+{
+    const Search *search = context;
+    PyObject *array;
+    return !kp_rank_of(type) ||
+           (find_stored(search->holdings, search->element + offset_of(path, depth), type, &array) &&
+            (!array || PyList_Append(search->found, array) == 0));
 }
 
 PyObject *kp_arrays_of_element(const KpView *view, const char *element)
@@ -165,6 +175,63 @@ PyObject *kp_arrays_of_element(const KpView *view, const char *element)
         !kp_each_leaf(kp_element_of(view->type), find_leaf, &search))
         Py_CLEAR(search.found);
     return search.found;
+}
+
+typedef struct WriteCheck {
+    KpState *state;
+    const KpView *view;
+    const KpPlan *plan;
+    const char *what;
+} WriteCheck;
+
+static const char *element_at(const KpView *view, int64_t index)
+{
+    const char *at = view->data;
+    for (unsigned axis = kp_rank_of(view->type); axis-- > 0; index /= view->shape[axis])
+        at += index % view->shape[axis] * view->strides[axis];
+    return at;
+}
+
+static bool check_leaf(void *context, KpType type, const KpMember *const *path, unsigned depth)
+{
+    const WriteCheck *check = context;
+    const KpView *view = check->view;
+    uint32_t offset = offset_of(path, depth);
+    bool is_written = false;
+    for (unsigned k = 0; kp_rank_of(type) && k < check->plan->written_held_count; k++)
+        is_written |= check->plan->written_held[k].element == kp_element_of(view->type) &&
+                      check->plan->written_held[k].offset == offset;
+    for (int64_t index = 0; is_written && index < kp_view_size(view); index++) {
+        PyObject *array;
+        if (!find_stored((Holdings *)view->holdings, element_at(view, index) + offset, type,
+                         &array))
+            return false;
+        if (array && !((KpArray *)array)->view.writable && kp_view_size(&((KpArray *)array)->view))
+            return kp_raise(check->state, KP_EXCEPTION_ARGUMENT,
+                            "%s holds a read-only array in `%s`, which the kernel writes; store a "
+                            "writable one, such as a copy",
+                            check->what, path[depth - 1]->name);
+    }
+    return true;
+}
+
+bool kp_check_held_writes(KpState *state, const KpView *view, const KpPlan *plan, const char *what)
+{
+    const Holdings *holdings = (Holdings *)view->holdings;
+    if (!holdings || !plan->written_held_count || view->device)
+        return true;
+    if (holdings->has_read_only && !kp_each_leaf(kp_element_of(view->type), check_leaf,
+                                                 &(WriteCheck){state, view, plan, what}))
+        return false;
+    if (!holdings->has_holdings)
+        return true;
+    PyObject *arrays = kp_held_arrays(view);
+    bool done = arrays;
+    for (Py_ssize_t index = 0; done && index < PyList_Size(arrays); index++)
+        done = kp_check_held_writes(state, &((KpArray *)PyList_GetItem(arrays, index))->view, plan,
+                                    what);
+    Py_XDECREF(arrays);
+    return done;
 }
 
 bool kp_use_holdings(KpState *state, const KpView *view, KpCudaDevice *device, KpCudaStream *stream,

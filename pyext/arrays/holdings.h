@@ -5,6 +5,8 @@
 
 #include "arrays/view.h"
 
+#include "ir/abi.h"
+
 bool kp_init_holdings(PyObject *module, KpState *state);
 
 /* None yet, for memory that spans `size_bytes`. */
@@ -31,6 +33,9 @@ bool kp_hold_candidates(const KpView *view, PyObject *source);
 /* A new list of the held arrays that one element, on the host, refers to. */
 PyObject *kp_arrays_of_element(const KpView *view, const char *element);
 
+/* Before a launch: refuses a read-only array in a member that the kernel writes. On CUDA the
+ * structs are out of reach, so nothing is checked. */
+bool kp_check_held_writes(KpState *state, const KpView *view, const KpPlan *plan, const char *what);
 /* Before a launch on `device`, which is NULL for the CPU: refuses held arrays that are elsewhere,
  * or whose loan has ended. With a stream, it is also kp_use_view for each. */
 bool kp_use_holdings(KpState *state, const KpView *view, KpCudaDevice *device, KpCudaStream *stream,

@@ -46,10 +46,10 @@ __attribute__((cold)) static bool add_directories(Run *run, KpCudaStream *stream
         run->structures && (!run->block.stores_arrays ||
                             kp_hold_reachable(run->state, &run->kernel->leaves, &run->build->plan,
                                               run->arguments, run->structures));
-    for (Py_ssize_t at = 0; done && (capture || stream) && at < PyList_Size(run->structures);
-         at++) {
+    for (Py_ssize_t at = 0; done && at < PyList_Size(run->structures); at++) {
         const KpView *view = &((KpArray *)PyList_GetItem(run->structures, at))->view;
-        done = (!capture || (kp_keep_view(capture, view, false) &&
+        done = kp_check_held_writes(run->state, view, &run->build->plan, "a mesh") &&
+               (!capture || (kp_keep_view(capture, view, false) &&
                              (!view->holdings || kp_keep_held(capture, view, false)))) &&
                (!stream || (kp_use_view(run->state, view, stream, false) &&
                             kp_use_holdings(run->state, view, view->device, stream, "a record")));

@@ -169,7 +169,8 @@ static inline bool pack_array(const Packer *p, uint32_t leaf, PyObject *argument
           !kp_note_torch_bucket_writes(state, view))))
         return false;
     if ((view->is_staged && !stage(p, argument, keeper, is_written, view)) ||
-        (view->holdings && !kp_use_holdings(state, view, device, NULL, label)))
+        (view->holdings && (!kp_use_holdings(state, view, device, NULL, label) ||
+                            !kp_check_held_writes(state, view, &p->build->plan, label))))
         return false;
     p->block->stores_arrays |= is_written && view->holdings;
     slot->data = view->data;

@@ -77,6 +77,19 @@ def test_a_bad_index_is_reported_at_the_call_that_was_given_it(device):
             kp.synchronize()
 
 
+def test_points_that_are_read_only_cannot_be_written_through_the_id():
+    @kp.kernel
+    def flatten(id: kp.uint64):
+        kp.mesh_get(id).points[kp.tid()] = kp.vec3()
+
+    points = POINTS.astype(np.float32)
+    points.flags.writeable = False
+    mesh = kp.Mesh(points, FACES.astype(np.int32).ravel())
+    with pytest.raises(kp.ArgumentError, match="read-only array in `points`"):
+        kp.launch(flatten, len(points), [mesh.id], device="cpu")
+    assert np.array_equal(points, POINTS.astype(np.float32))
+
+
 def test_its_tree_can_be_searched(device):
     @kp.kernel
     def mark(mesh: kp.uint64, marks: kp.array[int]):

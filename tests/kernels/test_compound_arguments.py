@@ -161,6 +161,39 @@ def test_scattered_data_that_is_read_only_cannot_be_written():
         kp.launch(move, 4, [p, (1, 2, 3), p])
 
 
+@pytest.mark.parametrize("is_nested", [False, True])
+def test_a_read_only_array_in_an_array_of_structs_can_only_be_read(is_nested):
+    @kp.struct
+    class Pipe:
+        source: kp.array[float]
+        sink: kp.array[float]
+
+    @kp.struct
+    class Network:
+        pipes: kp.array2d[Pipe]
+
+    @kp.kernel
+    def pour(given: kp.array2d[Pipe]):
+        given[1, kp.tid()].sink[0] += given[1, kp.tid()].source[0]
+
+    @kp.kernel
+    def pour_nested(given: kp.array[Network]):
+        pipe = given[0].pipes[1, kp.tid()]
+        pipe.sink[0] += pipe.source[0]
+
+    def launch(last):
+        pipes = kp.array([Pipe(fixed, free)] * 3 + [last], Pipe, (2, 2), device="cpu")
+        given = kp.array([Network(pipes)], Network, device="cpu") if is_nested else pipes
+        kp.launch(pour_nested if is_nested else pour, 2, [given])
+
+    fixed = kp.array(np.frombuffer(np.float32(3).tobytes(), np.float32), copy=False, device="cpu")
+    free = kp.zeros(1, device="cpu")
+    launch(Pipe(fixed, free))
+    with pytest.raises(kp.ArgumentError, match="`given`.* read-only array in `sink`"):
+        launch(Pipe(free, fixed))
+    assert (fixed.list(), free.list()) == ([3], [6])
+
+
 def test_limits_count_the_members():
     def kernel_of(members):
         return define(f"@kp.struct\nclass S:\n{members}\n@kp.kernel\ndef k(s: S): pass")["k"]
