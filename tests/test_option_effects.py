@@ -169,13 +169,14 @@ def test_cpu_compiler_flags_choose_the_instructions(listing):
 def test_cpu_max_num_threads_limits_the_workers(run_script):
     done = run_script("""
         import os
+        import numpy as np
         import kernpkg as kp
 
         @kp.kernel
         def work(x: kp.array[float]):
             x[kp.tid()] = kp.sin(x[kp.tid()])
 
-        x = kp.ones(1 << 22)
+        x = np.ones(1 << 22, np.float32)  # a fill of ours would start the workers
         before = len(os.listdir("/proc/self/task"))
         for limit in 1, 2:
             kp.config.cpu_max_num_threads = limit
