@@ -1,5 +1,6 @@
 #include "evaluator/lowering.h"
 
+#include "base/stack.h"
 #include "passes/pass.h"
 
 KpLower *kp_start_request(KpProgram *program, const KpRequest *request)
@@ -53,12 +54,18 @@ KpValue kp_lower_request(KpLower *l, const KpRequest *request, const KpValue *va
     return result;
 }
 
+static void run_passes(void *compile)
+{
+    kp_pass_inline(compile);
+    kp_pass_lazy_where(compile);
+}
+
 KpMachine *kp_finish_request(KpLower *l, const KpRef *results, uint32_t count)
 {
     KpProgram *program = l->unit->program;
     KP_PUSH(l->arena, program->functions, kp_builder_finish(l->b, results, count));
     KpCompile c = {l->arena, program, l->unit->options, .functions = program->functions};
-    kp_pass_inline(&c);
-    kp_pass_lazy_where(&c);
+    if (!kp_arena_run_deep(l->arena, l->arena->error, run_passes, &c))
+        kp_unwind(l->arena);
     return kp_new_machine(program, c.functions);
 }

@@ -42,6 +42,15 @@ static KpValue import_bytes(KpLower *l, KpType type, const char *bytes)
     return kp_tensor_of(l, type, components);
 }
 
+static bool holds_constants(const KpValue *tuple)
+{
+    for (const KpValue *item = tuple->items; item < tuple->items + tuple->count; item++)
+        if (item->kind == KP_VALUE_CONSTANT ||
+            (item->kind == KP_VALUE_TUPLE && holds_constants(item)))
+            return true;
+    return false;
+}
+
 KpValue kp_import(KpLower *l, KpValue value)
 {
     if (value.kind == KP_VALUE_CONSTANT) {
@@ -49,7 +58,7 @@ KpValue kp_import(KpLower *l, KpValue value)
         value = kp_is_scalar(value.type) ? kp_runtime(l, kp_const(l->b, value.type, value.scalar))
                                          : import_bytes(l, value.type, value.bytes);
         value.handle = handle;
-    } else if (value.kind == KP_VALUE_TUPLE) {
+    } else if (value.kind == KP_VALUE_TUPLE && holds_constants(&value)) {
         KpValue *items = KP_NEW(l->arena, KpValue, value.count);
         for (uint32_t k = 0; k < value.count; k++)
             items[k] = kp_import(l, value.items[k]);

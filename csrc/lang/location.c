@@ -172,6 +172,7 @@ KpLocation kp_lower_location(KpLower *l, const KpNode *node)
         return name_location(l, node->text);
     if (node->kind != KP_NODE_ATTRIBUTE && node->kind != KP_NODE_SUBSCRIPT)
         return temporary(kp_lower_expression(l, node));
+    kp_check_stack(l);
     KpLocation at = kp_lower_location(l, node->value);
     if (node->kind == KP_NODE_SUBSCRIPT && kp_is_builtin(at.value, kp_builtin_adjoint))
         return kp_lower_adjoint(l, node);

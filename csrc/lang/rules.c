@@ -1,5 +1,6 @@
 /* The user's part in derivatives: func_grad and its kin, `adjoint[x]`, and `grad(f)`. */
 #include "autodiff/gradient.h"
+#include "base/stack.h"
 #include "lang/builtin.h"
 
 static bool has_arrays(KpValue value)
@@ -135,6 +136,17 @@ KpValue kp_builtin_grad(KpLower *l, const KpBuiltinCall *call)
                      .items = kp_copy(l->arena, &function, sizeof function)};
 }
 
+typedef struct Gradient {
+    KpProgram *program;
+    uint32_t index; /* of a function, and then of its gradient */
+} Gradient;
+
+static void add_gradient(void *context)
+{
+    Gradient *gradient = context;
+    gradient->index = kp_add_gradient(gradient->program, gradient->index);
+}
+
 /* The callee is applied in a function of its own, which is then differentiated. */
 KpValue kp_apply_gradient(KpLower *l, KpValue callee, const KpArguments *arguments)
 {
@@ -161,7 +173,10 @@ KpValue kp_apply_gradient(KpLower *l, KpValue callee, const KpArguments *argumen
     l->b = outer;
     uint32_t index = program->functions.count - 1;
     kp_lower_rules(l->unit);
-    index = kp_add_gradient(program, index);
+    Gradient gradient = {program, index};
+    if (!kp_arena_run_deep(l->arena, l->arena->error, add_gradient, &gradient))
+        kp_unwind(l->arena);
+    index = gradient.index;
 
     const KpRef *gradients = kp_call(outer, index, program->functions.items[index], args.items);
     KpValues items = {0};

@@ -57,6 +57,7 @@ static bool has_items(KpValue value)
 
 static KpValue map_items(KpLower *l, KpValue value, KpValue (*change)(KpLower *, KpValue))
 {
+    kp_check_stack(l); /* a loop can nest a tuple in itself */
     KpValue *items = KP_NEW(l->arena, KpValue, value.count);
     for (uint32_t k = 0; k < value.count; k++)
         items[k] = change(l, value.items[k]);

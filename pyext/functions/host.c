@@ -24,7 +24,9 @@ typedef struct Host {
     KpState *state;
     KpArena arena;
     PyObject *answers;
-    PyObject *cause; /* the exception behind the error, when the user's code raised one */
+    PyObject *cause;    /* the exception behind the error, when the user's code raised one */
+    KpValue tuples[16]; /* the latest: an unrolled loop may ask for a long one on every trip */
+    unsigned tuple_count;
 } Host;
 
 /* Steals `detail`, which may be NULL after a failure. */
@@ -47,6 +49,21 @@ static bool refuse_missing(Host *host, const KpMissing *missing, KpError *error)
                         missing->message);
 }
 
+static bool convert(Host *host, PyObject *answer, KpValue *value)
+{
+    for (size_t k = 0; k < KP_COUNT(host->tuples); k++) {
+        if (host->tuples[k].handle == answer) {
+            *value = host->tuples[k];
+            return true;
+        }
+    }
+    if (!kp_convert_object(host->state, &host->arena, answer, value))
+        return false;
+    if (value->kind == KP_VALUE_TUPLE)
+        host->tuples[host->tuple_count++ % KP_COUNT(host->tuples)] = *value;
+    return true;
+}
+
 /* Ends a callback. Steals `question` and `answer`; with no answer, the value is UNBOUND. */
 static bool reply(Host *host, PyObject *question, PyObject *answer, KpValue *value, KpError *error)
 {
@@ -56,8 +73,7 @@ static bool reply(Host *host, PyObject *question, PyObject *answer, KpValue *val
     KpMissing missing = {0};
     bool done = answer && PyDict_SetItem(host->answers, question, answer) == 0 &&
                 (answer == host->state->unbound ||
-                 (kp_find_missing(answer, &missing) &&
-                  kp_convert_object(host->state, &host->arena, answer, value)));
+                 (kp_find_missing(answer, &missing) && convert(host, answer, value)));
     Py_XDECREF(answer);
     Py_XDECREF(question);
     if (!done)

@@ -147,6 +147,10 @@ static bool convert_tuple(KpState *state, KpArena *arena, PyObject *tuple, unsig
                           KpValue *value)
 {
     uint32_t count = (uint32_t)PyTuple_Size(tuple);
+    if (arena->size_bytes + count * sizeof(KpValue) > KP_MAX_ARENA_BYTES)
+        return kp_raise(state, KP_EXCEPTION_COMPILE,
+                        "tuples take over %d MiB of memory here; pass an array instead",
+                        KP_MAX_ARENA_BYTES >> 20);
     KpValue *items = kp_arena_try_alloc(arena, count * sizeof(*items));
     if (!items)
         return PyErr_NoMemory();

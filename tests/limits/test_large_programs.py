@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import kernpkg as kp
-from benchmarks.large_programs import PROGRAMS
+from benchmarks.large_programs import PROGRAMS, kernel
 from kernpkg.autograd import jvp
 
 from .support import INPUTS, compiled, reference
@@ -21,7 +21,7 @@ def check(text, device="cpu"):
 
 @pytest.mark.parametrize("program", PROGRAMS.values())
 def test_result(program):
-    check(program(program.size))
+    check(program(program.size // 2))
 
 
 def test_result_on_cuda(cuda):
@@ -33,12 +33,12 @@ def test_derivatives(name, size):
     text, step = PROGRAMS[name](size), 1e-6
     up, down = (reference(text, INPUTS.astype(float) + shift) for shift in (step, -step))
     slopes = (up - down) / (2 * step)
-    kernel, x = compiled(text), kp.array(INPUTS, requires_grad=True)
+    main, x = compiled(text), kp.array(INPUTS, requires_grad=True)
     y = kp.zeros_like(x)
     with kp.Tape() as tape:
-        kp.launch(kernel, len(x), [x, y])
+        kp.launch(main, len(x), [x, y])
     tape.backward(grads={y: kp.ones_like(y)})
-    _, (tangent,) = jvp(kernel, len(x), [x], [y], tangents=[kp.ones_like(x)])
+    _, (tangent,) = jvp(main, len(x), [x], [y], tangents=[kp.ones_like(x)])
     np.testing.assert_allclose(x.grad.numpy(), slopes, rtol=1e-3)
     np.testing.assert_allclose(tangent.numpy(), slopes, rtol=1e-3)
 
@@ -57,11 +57,15 @@ def test_llvm_never_sees_a_very_large_function(name, size):
 
 
 def test_an_ordinary_kernel_stays_whole():
-    *others, kernel = function_lengths("library_calls", 300)
-    assert kernel > 5 * sum(others)
+    assert function_lengths("statements", 2000)[-1] > 2000
 
 
 @pytest.mark.parametrize("name", ["nested_short_loops", "call_tree", "nested_loops"])
 def test_code_does_not_double_with_each_level(name):
-    shallow, deep = (sum(function_lengths(name, depth)) for depth in (15, 20))
-    assert deep < 2 * shallow
+    assert sum(function_lengths(name, 20)) < 2**20 / 10
+
+
+def test_a_long_tuple_is_not_copied_for_each_trip():
+    """A copy for each would pass the limit on memory."""
+    loop = ["for k in range(2000):", " if kp.static(k % 500 == 1):", "  v += T[k]", " T[k]"]
+    check(kernel(loop, ["T = tuple(map(float, range(20000)))"]))

@@ -54,7 +54,14 @@ PAST = {
     "UNROLLED_TRIPS": (lambda: static_loops(10**9), "over 100000 trips"),
     "EXPRESSIONS": (lambda: static_loops(10**5), "past 4000000 expressions"),
     "INSTRUCTIONS": (lambda: PROGRAMS["small_matrices"](2000), "past 500000 operations"),
-    "ARENA_BYTES": (lambda: PROGRAMS["struct_depth"](22), "over 1024 MiB of memory"),
+    "ARENA_BYTES": (
+        lambda: PROGRAMS["struct_depth"](22),
+        "compiling this takes over 1024 MiB",
+    ),
+    "ARENA_BYTES of tuples": (
+        lambda: kernel(["t = T"], ["T = (1,) * 34_000_000"]),
+        "tuples take over 1024 MiB",
+    ),
     "COMPONENTS": (lambda: PROGRAMS["matrix"](257**2), "at most 65536 components"),
     "COMPOUND_BYTES": (lambda: PROGRAMS["struct_depth"](40), "limits are 16777216 bytes"),
     "LOCAL_BYTES": (lambda: PROGRAMS["local_array"](10**6), "the limit is 512000"),
@@ -151,9 +158,22 @@ def test_deep_passes_leave_a_small_stack(on_small_stack):
     np.testing.assert_allclose(results, reference(text, INPUTS), atol=1e-6)
 
 
-@pytest.mark.parametrize(("name", "size"), [("terms", 1900), ("call_depth", 150)])
-def test_deep_lowering_is_refused_on_a_small_stack(name, size, on_small_stack):
-    assert "more than the 128 KiB stack" in on_small_stack(PROGRAMS[name](size))
+def test_a_deep_call_from_python_leaves_a_small_stack(on_small_stack):
+    exits = [f"if v < {k}.0:\n  return v * {k}.0" for k in range(590)]
+    late = ["for k in range(1):", " v = kp.static(f(99.5 + k))"]
+    assert on_small_stack(kernel(late, [function("f", *exits, "return v")])).startswith("9950.0")
+
+
+DEEP = {
+    "terms": PROGRAMS["terms"](1900),
+    "calls": PROGRAMS["call_depth"](150),
+    "subscripts": kernel([f"v = x{'[0:3]' * 1900}[0]"]),
+}
+
+
+@pytest.mark.parametrize("name", DEEP)
+def test_deep_lowering_is_refused_on_a_small_stack(name, on_small_stack):
+    assert "more than the 128 KiB stack" in on_small_stack(DEEP[name])
 
 
 def test_a_large_frame_is_refused_on_a_small_stack(on_small_stack):
