@@ -101,7 +101,8 @@ static KpGroup search(const Search *s, const KpRef *insts, uint32_t count)
     for (uint32_t at = 0; at < count && at < group.length + MAX_GAP; at++) {
         const KpInst *other = kp_inst(s->function, insts[at]);
         bool is_member = is_alike(s, first, other);
-        if (is_member ? !may_join(s, &group, insts[at]) : kp_ops[other->op].traits & barriers)
+        bool is_barrier = kp_ops[other->op].traits & barriers || kp_is_assertion(other);
+        if (is_member ? !may_join(s, &group, insts[at]) : is_barrier)
             break;
         if (is_member) {
             group.members[group.count++] = insts[at];

@@ -2,6 +2,7 @@
 #ifndef KP_PASSES_GROUP_H
 #define KP_PASSES_GROUP_H
 
+#include "ir/abi.h"
 #include "ir/ir.h"
 
 enum { KP_MAX_GROUP = 64 };
@@ -11,6 +12,12 @@ typedef struct KpGroup {
     uint32_t count;
     uint32_t length; /* how many instructions it spans, those between its members included */
 } KpGroup;
+
+/* It may guard a later load, which then must not be tried first. */
+static inline bool kp_is_assertion(const KpInst *inst)
+{
+    return inst->op == KP_CHECK && inst->immediate == KP_FAULT_ASSERTION;
+}
 
 /* The group that starts with the access insts[0], among the `count` instructions that are left of
  * its region. Loads may all be done at the first. So may stores and atomics, once the instructions

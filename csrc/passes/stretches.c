@@ -48,8 +48,10 @@ static void survey(void *context, const KpFunction *function, KpRef ref)
         s->is_inside[ref + k] = true;
     if (kp_is_access(inst->op))
         KP_PUSH(s->lanes.pass->c->arena, s->accesses, ref);
+    else if (inst->op == KP_CHECK)
+        s->is_unfit |= kp_is_assertion(inst);
     else
-        s->is_unfit |= !kp_is_pure(inst->op) && inst->op != KP_IF && inst->op != KP_CHECK;
+        s->is_unfit |= !kp_is_pure(inst->op) && inst->op != KP_IF;
 }
 
 static KpRef counter_of(const Stretcher *s)
@@ -116,18 +118,6 @@ static Walk *walk_of(const Stretcher *s, KpRef ref)
     return NULL;
 }
 
-/* Of two accesses to one array, the first earlier in the trip, of which one moves and one writes.
- */
-static bool may_pass(const Stretcher *s, KpRef first_ref, KpRef second_ref)
-{
-    const KpInst *first = kp_inst(s->lanes.from, first_ref),
-                 *second = kp_inst(s->lanes.from, second_ref);
-    if (first->flags & second->flags & KP_FLAG_BUFFER)
-        return true;
-    return walk_of(s, first_ref) && walk_of(s, second_ref) && second->op != KP_LOAD &&
-           memcmp(first->args, second->args, (1 + rank_of(s, first)) * sizeof(KpRef)) == 0;
-}
-
 static KpRef start_of(KpBuilder *b, KpRef array)
 {
     return kp_address_of(b, kp_field(b, KP_DATA, array, 0));
@@ -145,26 +135,43 @@ static KpRef ends_before(KpBuilder *b, KpRef array, KpRef other)
     return kp_op(b, KP_LE, end, start_of(b, other));
 }
 
+/* The condition under which two accesses, `early` and `late` in a trip, may pass each other from
+ * trip to trip; or 0 if they never may. */
+static KpRef may_pass(KpRewriter *r, const Stretcher *s, KpRef early, KpRef late)
+{
+    KpBuilder *b = r->b;
+    const KpInst *first = kp_inst(r->from, early), *second = kp_inst(r->from, late);
+    if ((first->op == KP_LOAD && second->op == KP_LOAD) || kp_is_interleaved(&s->lanes, first) ||
+        kp_is_interleaved(&s->lanes, second))
+        return kp_bool(b, true);
+    if (!is_settled(s, first) || !is_settled(s, second))
+        return 0;
+    KpRef x = kp_mapped(r, first->args[0]), y = kp_mapped(r, second->args[0]);
+    if (x != y)
+        return kp_op(b, KP_OR, ends_before(b, x, y), ends_before(b, y, x));
+    if (first->flags & second->flags & KP_FLAG_BUFFER)
+        return kp_bool(b, true);
+    unsigned rank = rank_of(s, first);
+    if (!walk_of(s, early) || !walk_of(s, late) || second->op == KP_LOAD ||
+        memcmp(first->args, second->args, (1 + rank) * sizeof(KpRef)) != 0)
+        return 0;
+    /* In a shorter row, a negative index and a later one name the same element. */
+    return kp_op(b, KP_LE, kp_int(b, KP_I64, TRIPS), kp_field(b, KP_EXTENT, x, rank - 1));
+}
+
 /* The condition under which the walks may move, or 0 if they never may. */
 static KpRef find_licence(KpRewriter *r, const Stretcher *s)
 {
-    KpBuilder *b = r->b;
-    KpRef licence = kp_bool(b, true);
+    KpRef licence = kp_bool(r->b, true);
     const KpRef *end = s->accesses.items + s->accesses.count;
     for (const KpRef *early = s->accesses.items; early < end; early++) {
         for (const KpRef *late = early + 1; late < end; late++) {
-            const KpInst *first = kp_inst(r->from, *early), *second = kp_inst(r->from, *late);
-            if ((first->op == KP_LOAD && second->op == KP_LOAD) ||
-                (!walk_of(s, *early) && !walk_of(s, *late)) ||
-                kp_is_interleaved(&s->lanes, first) || kp_is_interleaved(&s->lanes, second))
+            if (!walk_of(s, *early) && !walk_of(s, *late))
                 continue;
-            if (first->args[0] == second->args[0] ? !may_pass(s, *early, *late)
-                                                  : !is_settled(s, first) || !is_settled(s, second))
+            KpRef condition = may_pass(r, s, *early, *late);
+            if (!condition)
                 return 0;
-            KpRef x = kp_mapped(r, first->args[0]), y = kp_mapped(r, second->args[0]);
-            if (x != y)
-                licence = kp_op(b, KP_AND, licence,
-                                kp_op(b, KP_OR, ends_before(b, x, y), ends_before(b, y, x)));
+            licence = kp_op(r->b, KP_AND, licence, condition);
         }
     }
     return licence;

@@ -104,6 +104,46 @@ def test_a_trip_sees_what_the_last_one_wrote():
     assert_same(memory, np.arange(21).cumsum())
 
 
+@kp.kernel
+def visit(start: int, stop: int, a: kp.array2d[int]):
+    i = kp.tid()
+    for k in range(start, stop):
+        a[i, k] = a[i, k] + 1
+
+
+@pytest.mark.cpu_only
+@pytest.mark.parametrize("length", [2, 3, 4])
+def test_a_walk_from_a_negative_index_meets_each_element_twice(length):
+    a = np.zeros((33, length), np.int32)
+    launch(visit, 33, -length, length, a)
+    assert_same(a, 2)
+
+
+@kp.kernel(module="unique", module_options={"mode": "debug"})
+def guarded_walk(stop: int, a: kp.array2d[int], out: kp.array[int]):
+    i = kp.tid()
+    total = 0
+    for k in range(stop):
+        assert k < a.shape[1], "too far"
+        total += a[i, k]
+    out[i] = total
+
+
+@kp.kernel(module="unique", module_options={"mode": "debug"})
+def guarded_columns(stop: int, a: kp.array2d[int], out: kp.array[int]):
+    i = kp.tid()
+    last = a[i, 6]
+    assert stop <= a.shape[1], "too far"
+    out[i] = last + a[i, 7]
+
+
+@pytest.mark.cpu_only
+@pytest.mark.parametrize("kernel", [guarded_walk, guarded_columns])
+def test_no_load_overtakes_the_assertion_that_guards_it(kernel):
+    with pytest.raises(AssertionError, match="too far"):
+        launch(kernel, 32, 8, np.zeros((32, 7), np.int32), np.zeros(32, np.int32))
+
+
 def test_a_walk_past_the_end_of_an_array_names_the_first_index_outside():
     wide, narrow = np.zeros((32, 40), np.float32), np.zeros((32, 22), np.float32)
     x = np.zeros(40, np.float32)
