@@ -75,8 +75,7 @@ static void list_element(KpRewriter *r, const KpInst *element)
     Lister *l = r->context;
     KpBuilder *b = r->b;
     KpRef array = kp_mapped(r, element->args[0]), fits = kp_bool(b, true);
-    KpRef address = kp_build(
-        b, (KpInst){.op = KP_ADDRESS, .type = KP_U64, KP_ARGS(kp_field(b, KP_DATA, array, 0))});
+    KpRef address = kp_data_address(b, array);
     for (unsigned axis = 0; axis < kp_rank_of(kp_type_of(b, array)); axis++) {
         KpRef index = kp_cast(b, KP_I64, kp_mapped(r, element->args[1 + axis]));
         KpRef extent = kp_field(b, KP_EXTENT, array, axis);

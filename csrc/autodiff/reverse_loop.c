@@ -41,8 +41,7 @@ static void take_apart(KpBuilder *b, KpRef value, KpRefs *scalars)
 {
     KpType type = kp_type_of(b, value);
     if (kp_rank_of(type))
-        value = kp_build(
-            b, (KpInst){.op = KP_ADDRESS, .type = KP_U64, KP_ARGS(kp_field(b, KP_DATA, value, 0))});
+        value = kp_data_address(b, value);
     KP_PUSH(b->arena, *scalars, value);
 }
 

@@ -117,9 +117,7 @@ KpRef kp_has_shadow(const KpStudy *s, KpBuilder *b, KpRef array, KpRef shadow)
     while (kp_built(b, shadow)->op == KP_VIEW || kp_built(b, shadow)->op == KP_SLICE ||
            kp_built(b, shadow)->op == KP_INSIDE)
         shadow = kp_built(b, shadow)->args[0];
-    KpRef data = kp_field(b, KP_DATA, shadow, 0);
-    return kp_cast(b, KP_BOOL,
-                   kp_build(b, (KpInst){.op = KP_ADDRESS, .type = KP_U64, KP_ARGS(data)}));
+    return kp_cast(b, KP_BOOL, kp_data_address(b, shadow));
 }
 
 static KpRef shadow_of_array(KpRewriter *r, const KpInst *inst)

@@ -367,3 +367,18 @@ KpRef kp_array(KpBuilder *b, KpType type, const KpRef *fields)
         b,
         (KpInst){.op = KP_ARRAY, .type = type, .args = fields, .arg_count = kp_field_count(type)});
 }
+
+KpRef kp_address_of(KpBuilder *b, KpRef pointer)
+{
+    return kp_build(b, (KpInst){.op = KP_ADDRESS, .type = KP_U64, KP_ARGS(pointer)});
+}
+
+KpRef kp_data_address(KpBuilder *b, KpRef array)
+{
+    return kp_address_of(b, kp_field(b, KP_DATA, array, 0));
+}
+
+KpRef kp_slot(KpBuilder *b, KpRef first)
+{
+    return kp_build(b, (KpInst){.op = KP_SLOT, .type = KP_POINTER, KP_ARGS(first)});
+}

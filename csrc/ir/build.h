@@ -100,6 +100,12 @@ KpRef kp_field(KpBuilder *b, KpOp op, KpRef array, unsigned axis);
 /* Field `index` in the order of an ARRAY's operands. */
 KpRef kp_field_at(KpBuilder *b, KpRef array, unsigned index);
 KpRef kp_array(KpBuilder *b, KpType type, const KpRef *fields);
+/* A pointer as a u64. */
+KpRef kp_address_of(KpBuilder *b, KpRef pointer);
+/* Likewise, where an array's elements start. */
+KpRef kp_data_address(KpBuilder *b, KpRef array);
+/* A pointer to a variable that holds the constant `first` when the function starts. */
+KpRef kp_slot(KpBuilder *b, KpRef first);
 /* Returns the results. */
 KpRef *kp_call(KpBuilder *b, uint32_t index, const KpFunction *callee, const KpRef *args);
 

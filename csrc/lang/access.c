@@ -223,8 +223,7 @@ KpValue kp_foreign_array(KpLower *l, KpType type, KpRef address, const KpRef *sh
 
 KpRef kp_array_address(KpLower *l, KpValue array)
 {
-    KpRef data = kp_field(l->b, KP_DATA, array.ref, 0);
-    return kp_build(l->b, (KpInst){.op = KP_ADDRESS, .type = KP_U64, KP_ARGS(data)});
+    return kp_data_address(l->b, array.ref);
 }
 
 KpValue kp_local_array(KpLower *l, KpType type, const int64_t *shape)

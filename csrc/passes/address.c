@@ -77,11 +77,6 @@ KpRef kp_bytes_on(KpBuilder *b, KpRef pointer, int64_t bytes)
     return kp_offset(b, pointer, kp_int(b, KP_I64, bytes), 1);
 }
 
-KpRef kp_address_of(KpBuilder *b, KpRef pointer)
-{
-    return kp_build(b, (KpInst){.op = KP_ADDRESS, .type = KP_U64, KP_ARGS(pointer)});
-}
-
 KpRef kp_lane_index(KpBuilder *b, KpType type)
 {
     return kp_build(b, (KpInst){.op = KP_LANE_INDEX, .type = kp_vector_of(type)});

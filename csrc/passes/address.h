@@ -22,6 +22,12 @@ static inline bool kp_has_unit_stride(const KpAccess *access, unsigned axis)
     return access->is_dense && !access->is_interleaved && axis == access->rank - 1;
 }
 
+/* How many indices a load, store or atomic has. They follow its array among its operands. */
+static inline unsigned kp_index_count(const KpFunction *function, const KpInst *access)
+{
+    return kp_rank_of(kp_inst(function, access->args[0])->type);
+}
+
 /* The type that a load, store or atomic moves. */
 static inline KpType kp_scalar_moved(const KpFunction *function, const KpInst *inst)
 {
@@ -52,8 +58,6 @@ KpInst kp_index_fault(KpBuilder *b, const KpAccess *access, KpOp op, KpFault fau
 KpAddress kp_address(KpBuilder *b, const KpAccess *access);
 KpRef kp_offset(KpBuilder *b, KpRef pointer, KpRef count, unsigned scale);
 KpRef kp_bytes_on(KpBuilder *b, KpRef pointer, int64_t bytes);
-/* A pointer as a u64. */
-KpRef kp_address_of(KpBuilder *b, KpRef pointer);
 KpRef kp_lane_index(KpBuilder *b, KpType type);
 /* The address as one pointer, or one vector of them. */
 KpRef kp_pointer(KpBuilder *b, KpAddress address);

@@ -1,9 +1,8 @@
 /* checks.c: make every run-time error explicit.
  * In:    scalar IR.
  * Out:   no ENSURE, LENGTH, VIEW, SLICE or INSIDE. An access says whether it is checked, whether
- * its array is strided and which indices may be negative; the lanes pass spells that test, because
- * it also tells when lanes are adjacent.
- */
+ *        its array is strided and which indices may be negative; the lanes pass spells that test,
+ *        because it also tells when lanes are adjacent. */
 #include "passes/address.h"
 #include "passes/density.h"
 

@@ -119,8 +119,7 @@ static void build_print(KpBuilder *b, const Device *d, const KpInst *inst)
 static void build_poll(KpBuilder *b, Device *d)
 {
     if (!d->trips)
-        d->trips =
-            kp_build(b, (KpInst){.op = KP_SLOT, .type = KP_POINTER, KP_ARGS(kp_int(b, KP_U32, 0))});
+        d->trips = kp_slot(b, kp_int(b, KP_U32, 0));
     KpRef trips = kp_op_int(b, KP_ADD, read(b, KP_U32, d->trips, 0), 1);
     write_at(b, d->trips, 0, trips);
     KpBranch is_due = kp_if_open(
@@ -137,7 +136,7 @@ static KpRef update_within_word(KpBuilder *b, KpAtomic kind, KpRef pointer, KpRe
                                 KpRef value)
 {
     KpType type = kp_type_of(b, value);
-    KpRef address = kp_build(b, (KpInst){.op = KP_ADDRESS, .type = KP_U64, KP_ARGS(pointer)});
+    KpRef address = kp_address_of(b, pointer);
     KpRef byte = kp_cast(b, KP_I64, kp_op_int(b, KP_AND, address, 3));
     KpRef shift = kp_op_int(b, KP_MUL, kp_cast(b, KP_U32, byte), 8);
     pointer = kp_offset(b, pointer, kp_op(b, KP_NEG, byte), 1);

@@ -1,5 +1,7 @@
 #include "passes/group.h"
 
+#include "passes/address.h"
+
 #include <string.h>
 
 enum {
@@ -13,11 +15,6 @@ typedef struct Search {
     const uint32_t *use_counts;
     bool is_row;
 } Search;
-
-static unsigned rank_of(const KpFunction *function, const KpInst *access)
-{
-    return kp_rank_of(kp_inst(function, access->args[0])->type);
-}
 
 /* An index as some values plus a constant. */
 typedef struct Sum {
@@ -45,7 +42,7 @@ static void add_to_sum(const KpFunction *function, KpRef ref, unsigned depth, Su
 static Sum last_index(const KpFunction *function, const KpInst *access)
 {
     Sum sum = {0};
-    add_to_sum(function, access->args[rank_of(function, access)], MAX_SUM_DEPTH, &sum);
+    add_to_sum(function, access->args[kp_index_count(function, access)], MAX_SUM_DEPTH, &sum);
     return sum;
 }
 
@@ -56,7 +53,7 @@ int kp_distance_in_row(const KpFunction *function, const KpInst *first, const Kp
 
 static bool is_in_row(const KpFunction *function, const KpInst *first, const KpInst *other)
 {
-    unsigned last = rank_of(function, first);
+    unsigned last = kp_index_count(function, first);
     Sum from = last_index(function, first), to = last_index(function, other);
     if (kp_inst(function, first->args[last])->type != kp_inst(function, other->args[last])->type ||
         memcmp(from.terms, to.terms, sizeof from.terms) != 0)
@@ -68,7 +65,7 @@ static bool is_in_row(const KpFunction *function, const KpInst *first, const KpI
 
 static bool is_alike(const Search *s, const KpInst *first, const KpInst *other)
 {
-    unsigned rank = rank_of(s->function, first);
+    unsigned rank = kp_index_count(s->function, first);
     uint32_t free_flags = s->is_row ? KP_FLAG_WRAP0 << (rank - 1) : 0;
     return other->op == first->op && other->immediate == first->immediate &&
            !((other->flags ^ first->flags) & ~free_flags) && other->args[0] == first->args[0] &&

@@ -1,7 +1,7 @@
-/* narrow.c: do arithmetic on widened bytes in 16-bit lanes, of which a register holds twice as
- * many. In:    IR in lanes. Out:   where a vector of int32 takes several registers, each op whose
- * operands and result are known to fit 16 bits is between casts. The builder cancels those that
- * meet. */
+/* narrow.c: do arithmetic on widened bytes in 16 bits, so that a register holds twice the lanes.
+ * In:    IR in lanes.
+ * Out:   where a vector of int32 takes several registers, each op whose operands and result are
+ *        known to fit 16 bits is between casts. The builder cancels those that meet. */
 #include "passes/pass.h"
 
 /* An empty one says that nothing is known. */

@@ -69,11 +69,6 @@ static bool follows_counter(const Stretcher *s, KpRef ref, unsigned depth)
     return !s->is_inside[sum->args[!side]] && follows_counter(s, sum->args[side], depth - 1);
 }
 
-static unsigned rank_of(const Stretcher *s, const KpInst *access)
-{
-    return kp_rank_of(kp_inst(s->lanes.from, access->args[0])->type);
-}
-
 /* An array that is dense, and the same for all lanes and trips. */
 static bool is_settled(const Stretcher *s, const KpInst *access)
 {
@@ -84,7 +79,7 @@ static bool is_settled(const Stretcher *s, const KpInst *access)
 /* A sum that all the lanes add to gains too, as four are totalled across the lanes at once. */
 static bool is_walk(const Stretcher *s, const KpInst *inst)
 {
-    unsigned rank = rank_of(s, inst), axis;
+    unsigned rank = kp_index_count(s->lanes.from, inst), axis;
     int stride;
     KpType element = kp_element_of(kp_inst(s->lanes.from, inst->args[0])->type);
     if (s->lanes.pass->width < TRIPS || !is_settled(s, inst) || kp_is_compound(element) ||
@@ -101,7 +96,7 @@ static bool is_walk(const Stretcher *s, const KpInst *inst)
 /* Whether it is checked, and its indices are the same in all lanes and known for every trip. */
 static bool is_foreseeable(const Stretcher *s, const KpInst *inst)
 {
-    for (unsigned k = 1; k <= rank_of(s, inst); k++) {
+    for (unsigned k = 1; k <= kp_index_count(s->lanes.from, inst); k++) {
         KpRef index = inst->args[k];
         if (s->lanes.shapes[index].kind != KP_UNIFORM ||
             (s->is_inside[index] && !follows_counter(s, index, 2)))
@@ -118,21 +113,16 @@ static Walk *walk_of(const Stretcher *s, KpRef ref)
     return NULL;
 }
 
-static KpRef start_of(KpBuilder *b, KpRef array)
-{
-    return kp_address_of(b, kp_field(b, KP_DATA, array, 0));
-}
-
 static KpRef ends_before(KpBuilder *b, KpRef array, KpRef other)
 {
     KpType type = kp_type_of(b, array);
-    KpRef end = kp_op_int(b, KP_ADD, start_of(b, array), kp_element_bytes(type));
+    KpRef end = kp_op_int(b, KP_ADD, kp_data_address(b, array), kp_element_bytes(type));
     for (unsigned axis = 0; axis < kp_rank_of(type); axis++) {
         KpRef last = kp_op_int(b, KP_SUB, kp_field(b, KP_EXTENT, array, axis), 1);
         KpRef bytes = kp_op(b, KP_MUL, last, kp_field(b, KP_STRIDE, array, axis));
         end = kp_op(b, KP_ADD, end, kp_cast(b, KP_U64, bytes));
     }
-    return kp_op(b, KP_LE, end, start_of(b, other));
+    return kp_op(b, KP_LE, end, kp_data_address(b, other));
 }
 
 /* The condition under which two accesses, `early` and `late` in a trip, may pass each other from
@@ -151,7 +141,7 @@ static KpRef may_pass(KpRewriter *r, const Stretcher *s, KpRef early, KpRef late
         return kp_op(b, KP_OR, ends_before(b, x, y), ends_before(b, y, x));
     if (first->flags & second->flags & KP_FLAG_BUFFER)
         return kp_bool(b, true);
-    unsigned rank = rank_of(s, first);
+    unsigned rank = kp_index_count(s->lanes.from, first);
     if (!walk_of(s, early) || !walk_of(s, late) || second->op == KP_LOAD ||
         memcmp(first->args, second->args, (1 + rank) * sizeof(KpRef)) != 0)
         return 0;
@@ -191,7 +181,7 @@ static KpRef stays_in_range(KpRewriter *r, const Stretcher *s, const KpInst *acc
 {
     KpBuilder *b = r->b;
     KpRef fits = kp_bool(b, true);
-    for (unsigned axis = 0; axis < rank_of(s, access); axis++) {
+    for (unsigned axis = 0; axis < kp_index_count(s->lanes.from, access); axis++) {
         KpRef index = access->args[1 + axis];
         KpRef first = kp_cast(b, KP_I64, index_at(r, s, index, start));
         KpRef room =
@@ -219,7 +209,7 @@ static void build_walks(KpRewriter *r, const Stretcher *s, KpRef counter, bool w
         KpInst inst = *kp_inst(r->from, walk->ref);
         if ((inst.op != KP_LOAD) != writes)
             continue;
-        unsigned rank = rank_of(s, &inst);
+        unsigned rank = kp_index_count(s->lanes.from, &inst);
         KpRef args[KP_MAX_RANK + 2], first = index_at(r, s, inst.args[rank], counter);
         for (unsigned k = 0; k < rank; k++)
             args[k] = kp_mapped(r, inst.args[k]);

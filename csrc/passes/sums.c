@@ -24,7 +24,7 @@ static KpRef address_of(KpBuilder *b, const KpInst *atomic)
     if (atomic->flags & KP_FLAG_CHECKED)
         kp_build(b,
                  kp_index_fault(b, &access, KP_CHECK, KP_FAULT_INDEX, kp_access_fits(b, &access)));
-    KpRef address = kp_build(b, (KpInst){.op = KP_ADDRESS, .type = KP_U64, KP_ARGS(access.data)});
+    KpRef address = kp_address_of(b, access.data);
     address = kp_op_int(b, KP_ADD, address, atomic->offset);
     for (unsigned axis = 0; axis < access.rank; axis++) {
         KpRef step = kp_op(b, KP_MUL, kp_wrapped_index(b, &access, axis), access.strides[axis]);

@@ -23,8 +23,8 @@ enum {
 typedef struct Survey {
     const KpCompile *c;
     bool has_compounds, has_words, has_bytes, has_libm, has_atomics, walks;
-    bool may_diverge;     /* in a `while` loop */
-    const KpInst *ragged; /* such a loop */
+    bool has_while;
+    const KpInst *ragged; /* a loop that is_ragged */
     unsigned access_count;
     unsigned chained_cost; /* of the loops that are chains */
 } Survey;
@@ -98,15 +98,17 @@ static void survey_inst(void *context, const KpFunction *function, KpRef ref)
 {
     Survey *s = context;
     const KpInst *inst = kp_inst(function, ref);
-    s->may_diverge |= inst->op == KP_LOOP && !(inst->flags & KP_FLAG_FINITE);
+    s->has_while |= inst->op == KP_LOOP && !(inst->flags & KP_FLAG_FINITE);
     s->walks |= is_walk(function, inst);
-    s->has_compounds |= kp_is_access(inst->op) && inst->offset;
-    s->access_count += kp_is_access(inst->op);
     s->has_atomics |= inst->op == KP_ATOMIC;
     s->has_libm |= kp_ops[inst->op].traits & KP_LIBM;
-    if (kp_is_access(inst->op))
-        *(kp_element_bytes(kp_scalar_moved(function, inst)) < 4 ? &s->has_bytes : &s->has_words) =
-            true;
+    if (kp_is_access(inst->op)) {
+        unsigned bytes = kp_element_bytes(kp_scalar_moved(function, inst));
+        s->has_compounds |= inst->offset != 0;
+        s->has_bytes |= bytes < 4;
+        s->has_words |= bytes >= 4;
+        s->access_count++;
+    }
     if (inst->op == KP_LOOP && s->c->plan.cost <= RAGGED_COST && is_ragged(function, inst))
         s->ragged = inst;
     if (inst->op == KP_LOOP && s->c->plan.cost <= DOUBLED_WIDTH_COST &&
@@ -143,7 +145,7 @@ KpWidth kp_choose_width(const KpCompile *c)
     if (has_room && cost <= DOUBLED_WIDTH_COST && 2 * s.chained_cost > cost)
         return (KpWidth){4 * native, .reason = "chain"};
     bool is_formula = has_room && cost >= FORMULA_COST_PER_ACCESS * s.access_count && !s.walks;
-    if (is_formula && s.has_libm && cost <= SHORT_FORMULA_COST && !s.may_diverge)
+    if (is_formula && s.has_libm && cost <= SHORT_FORMULA_COST && !s.has_while)
         return (KpWidth){4 * native, .reason = "chain"};
     if (is_formula && cost <= FORMULA_WIDTH_COST)
         return (KpWidth){2 * native, .reason = "doubled"};
@@ -156,7 +158,7 @@ KpWidth kp_choose_width(const KpCompile *c)
 static bool survives_folding(const KpFunction *kernel, const KpInst *access, const KpShape *shapes,
                              unsigned last_axis)
 {
-    unsigned rank = kp_rank_of(kp_inst(kernel, access->args[0])->type), fixed_count = rank;
+    unsigned rank = kp_index_count(kernel, access), fixed_count = rank;
     if (rank > 1 && kp_is_tid(kernel, access->args[rank], last_axis) &&
         shapes[access->args[rank - 1]].stride == 1)
         fixed_count -= 2;

@@ -105,8 +105,7 @@ static bool wants_flat(const KpLaunch *launch)
     return row <= plan->width / 2 && launch->thread_count > row;
 }
 
-/* Whether the rows of each array that has them follow one another, and are as long as the launch's.
- */
+/* Whether each array's rows follow one another, and are as long as the launch's. */
 static bool has_packed_rows(const KpLaunch *launch, int64_t row)
 {
     for (KpArrayCursor at = {0}; kp_next_array(launch, &at);) {
@@ -119,8 +118,7 @@ static bool has_packed_rows(const KpLaunch *launch, int64_t row)
     return true;
 }
 
-/* The last axis is short, and with the one before it fills enough vectors to repay a row's set-up.
- */
+/* The last axis is short, and the last two fill enough vectors to repay a row's set-up. */
 static bool wants_folded(const KpLaunch *launch)
 {
     enum { SHORT_VECTORS = 8, ENOUGH_VECTORS = 4 };

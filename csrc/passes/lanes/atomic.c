@@ -233,8 +233,7 @@ static void accumulate(KpLanes *l, const KpAccess *access, KpAtomic kind, const 
         if (pass->accumulators.items[k].atomic == part->ref)
             slot = pass->accumulators.items[k].slot;
     if (!slot) {
-        slot = kp_build(
-            b, (KpInst){.op = KP_SLOT, .type = KP_POINTER, KP_ARGS(identity(b, kind, type))});
+        slot = kp_slot(b, identity(b, kind, type));
         /* The address is the same for the whole launch, so the builder hoists it. */
         KpRef pointer = kp_bytes_on(b, kp_address(b, access).base, part->offset);
         KP_PUSH(b->arena, pass->accumulators,

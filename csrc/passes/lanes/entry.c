@@ -76,15 +76,14 @@ static bool depends_on_row(const Entry *e, const KpRef *coordinates, KpRef value
 static KpRef remembered_run(Entry *e, const KpRef *coordinates)
 {
     KpBuilder *b = e->b;
-    KpRef column = coordinates[e->rank - 1], slots[2];
-    for (unsigned k = 0; k < 2; k++)
-        slots[k] = kp_build(
-            b, (KpInst){.op = KP_SLOT, .type = KP_POINTER, KP_ARGS(kp_int(b, KP_I64, -1))});
-    KpBranch is_new = kp_if_open(b, kp_op(b, KP_NE, column, kp_read(b, KP_I64, slots[0], 0)), 0);
-    kp_write(b, slots[0], column, 0);
-    kp_write(b, slots[1], probe_at(e, coordinates)->run, 0);
+    KpRef column = coordinates[e->rank - 1];
+    KpRef last_column = kp_slot(b, kp_int(b, KP_I64, -1));
+    KpRef last_run = kp_slot(b, kp_int(b, KP_I64, 0));
+    KpBranch is_new = kp_if_open(b, kp_op(b, KP_NE, column, kp_read(b, KP_I64, last_column, 0)), 0);
+    kp_write(b, last_column, column, 0);
+    kp_write(b, last_run, probe_at(e, coordinates)->run, 0);
     kp_if_end(b, &is_new, 0, 0);
-    return kp_read(b, KP_I64, slots[1], 0);
+    return kp_read(b, KP_I64, last_run, 0);
 }
 
 /* Whole vectors from `coordinates`, for as long as the kernel is steady. Returns how many threads

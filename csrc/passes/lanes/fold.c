@@ -69,7 +69,7 @@ KpRef kp_threads_within(KpLanes *l, KpRef run)
 
 bool kp_follows_fold(const KpLanes *l, const KpInst *inst)
 {
-    unsigned rank = kp_rank_of(kp_inst(l->from, inst->args[0])->type);
+    unsigned rank = kp_index_count(l->from, inst);
     return l->pass->is_folded && rank > 1 && kp_is_tid(l->from, inst->args[rank], last_axis(l)) &&
            l->shapes[inst->args[rank - 1]].stride == 1 && kp_is_dense_access(l, inst) &&
            !kp_is_interleaved(l, inst);

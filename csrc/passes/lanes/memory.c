@@ -167,7 +167,7 @@ KpRef kp_lane_pointer(KpBuilder *b, KpAddress address, KpRef lane)
 
 bool kp_lane_axis(const KpLanes *l, const KpInst *inst, unsigned *axis, int *stride)
 {
-    unsigned rank = kp_rank_of(kp_inst(l->from, inst->args[0])->type);
+    unsigned rank = kp_index_count(l->from, inst);
     *axis = rank - 1;
     *stride = 0;
     bool follows_fold = kp_follows_fold(l, inst);
@@ -223,7 +223,7 @@ static KpRef span_fits(KpLanes *l, KpRef ref, const KpAccess *access, unsigned a
 
 static bool is_at_tid(const KpLanes *l, const KpInst *inst)
 {
-    unsigned rank = kp_rank_of(kp_inst(l->from, inst->args[0])->type);
+    unsigned rank = kp_index_count(l->from, inst);
     for (unsigned axis = 0; axis < rank; axis++)
         if (!kp_is_tid(l->from, inst->args[1 + axis], axis))
             return false;
@@ -257,7 +257,7 @@ static void find_flat(KpLanes *l, const KpInst *inst, KpAdjacent *adjacent)
 static bool has_uniform_indices(const KpLanes *l, const KpInst *inst)
 {
     bool uniform = true;
-    for (unsigned axis = 0; axis < kp_rank_of(kp_inst(l->from, inst->args[0])->type); axis++)
+    for (unsigned axis = 0; axis < kp_index_count(l->from, inst); axis++)
         uniform &= l->shapes[inst->args[1 + axis]].kind == KP_UNIFORM;
     return uniform;
 }

@@ -117,7 +117,7 @@ static bool transfer_columns(KpLanes *l, const KpGroup *group, KpRow *row)
 static bool has_constant_columns(const KpLanes *l, const KpGroup *group)
 {
     const KpInst *first = kp_inst(l->from, group->members[0]);
-    KpRef column = first->args[kp_rank_of(kp_inst(l->from, first->args[0])->type)];
+    KpRef column = first->args[kp_index_count(l->from, first)];
     return kp_inst(l->from, column)->op == KP_CONST;
 }
 

@@ -67,7 +67,7 @@ static void settle(Probe *p, KpRef ref)
 
 static bool has_uniform_row(const KpLanes *l, const KpInst *access)
 {
-    for (unsigned k = 1; k < kp_rank_of(kp_inst(l->from, access->args[0])->type); k++)
+    for (unsigned k = 1; k < kp_index_count(l->from, access); k++)
         if (l->shapes[access->args[k]].kind != KP_UNIFORM)
             return false;
     return true;

@@ -44,8 +44,7 @@ static Neighbour as_neighbour(const KpLanes *l, KpRef index, bool wraps)
 /* The operand that is the index along which the lanes step. */
 static unsigned column_operand(const KpLanes *l, KpRef atomic)
 {
-    return kp_rank_of(kp_inst(l->from, kp_inst(l->from, atomic)->args[0])->type) -
-           l->pass->is_folded;
+    return kp_index_count(l->from, kp_inst(l->from, atomic)) - l->pass->is_folded;
 }
 
 /* The lanes in so many steps, as an i64. */
@@ -73,11 +72,6 @@ static int64_t distance_between(const KpLanes *l, KpRef lowest, KpRef other)
     return is_near ? to.distance - from.distance : -1;
 }
 
-static KpRef new_slot(KpBuilder *b, KpRef value)
-{
-    return kp_build(b, (KpInst){.op = KP_SLOT, .type = KP_POINTER, KP_ARGS(value)});
-}
-
 /* Gives a window to `lowest` and those near it, and returns whether they lie as guessed. */
 static KpRef open_window(KpLanes *l, KpSteady *steady, KpRef lowest, const KpRefs *atomics)
 {
@@ -92,8 +86,8 @@ static KpRef open_window(KpLanes *l, KpSteady *steady, KpRef lowest, const KpRef
         if (distance < 0)
             continue;
         if (!window.now[distance]) {
-            window.now[distance] = new_slot(b, window.identity);
-            window.before[distance] = new_slot(b, window.identity);
+            window.now[distance] = kp_slot(b, window.identity);
+            window.before[distance] = kp_slot(b, window.identity);
         }
         steady->slots[*ref] = window.now[distance];
         window.reach = distance > window.reach ? (unsigned)distance : window.reach;
