@@ -3,6 +3,28 @@
 
 #include "autodiff/partial.h"
 
+/* Whether replaying the branch would only give results to the arm that it ends, whose adjoint has
+ * no use for them. In a chain of `elif`s, each arm would otherwise replay all that come after it.
+ */
+static bool is_idle_tail(const KpReverser *r, KpRef ref)
+{
+    const KpStudy *s = r->s;
+    const KpInst *owner = kp_inst(s->function, s->parent[ref]);
+    bool is_idle = false;
+    for (int arm = 0; owner->op == KP_IF && arm < 2; arm++) {
+        const KpRefs *insts = &owner->regions[arm].insts;
+        is_idle |= insts->count && insts->items[insts->count - 1] == ref;
+    }
+    for (uint32_t at = s->position[ref]; is_idle && at < s->end[ref]; at++) {
+        KpRef inner = s->order.items[at];
+        KpOp op = kp_inst(s->function, inner)->op;
+        is_idle = !r->n->logged[inner] && !r->n->restored[inner] &&
+                  (!r->n->needed[inner] || kp_is_pure(op) || op == KP_LOAD || op == KP_IF ||
+                   op == KP_LOOP);
+    }
+    return is_idle;
+}
+
 static bool replay_inst(KpRewriter *replay, KpRef ref, const KpInst *inst)
 {
     KpReverser *r = replay->context;
@@ -24,6 +46,8 @@ static bool replay_inst(KpRewriter *replay, KpRef ref, const KpInst *inst)
     }
     if (is_reversed_next && kp_region_count(inst))
         r->places[ref] = kp_log_tell(r->b, r->log);
+    if (is_reversed_next && inst->op == KP_IF)
+        return is_idle_tail(r, ref);
     if (!is_reversed_next || inst->op != KP_LOOP || kp_is_sum(n, ref))
         return false;
     kp_sweep_loop(r, ref);

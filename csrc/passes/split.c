@@ -9,7 +9,7 @@
 #include "passes/address.h"
 #include "passes/pass.h"
 
-/* In the units of own_size. A path tracer of 500 lines is half of the first. Smaller pieces compile
+/* In the units of own_size. A path tracer of 500 lines is under the first. Smaller pieces compile
  * no sooner, and from this size their calls do not show. */
 enum { WHOLE_SIZE = 5000, PIECE_SIZE = 600 };
 
@@ -48,10 +48,17 @@ static bool is_anchored(const KpInst *inst)
            inst->op == KP_SLOT;
 }
 
-/* LLVM's scheduler compares each write with every access of its block. */
-static uint32_t own_size(const KpInst *inst)
+/* LLVM's scheduler compares each write with every access of its block, and a vector of float
+ * constants becomes a load. */
+static uint32_t own_size(const KpFunction *function, const KpInst *inst)
 {
-    return inst->op == KP_WRITE ? 4 : 1 + inst->result_count + 2 * kp_region_count(inst);
+    uint32_t size = inst->op == KP_WRITE ? 4 : 1 + inst->result_count + 2 * kp_region_count(inst);
+    for (uint32_t k = 0; k < inst->arg_count; k++) {
+        const KpInst *operand = kp_inst(function, inst->args[k]);
+        size +=
+            operand->op == KP_CONST && kp_is_float(operand->type) && kp_is_vector(operand->type);
+    }
+    return size;
 }
 
 /* Chooses the pieces in a region, and returns the size of what is left. */
@@ -60,7 +67,7 @@ static uint32_t cut(Splitter *s, const KpRegion *region)
     uint32_t total = 0;
     KP_EACH_INST (ref, region) {
         const KpInst *inst = kp_inst(s->from, ref);
-        s->notes[ref].size = own_size(inst);
+        s->notes[ref].size = own_size(s->from, inst);
         for (unsigned k = 0; k < kp_region_count(inst); k++)
             s->notes[ref].size += cut(s, &inst->regions[k]);
         total += s->notes[ref].size;
@@ -306,7 +313,7 @@ static const KpFunction *split(Splitter *s, bool is_large)
 
 static void add_size(void *total, const KpFunction *function, KpRef ref)
 {
-    *(uint32_t *)total += own_size(kp_inst(function, ref));
+    *(uint32_t *)total += own_size(function, kp_inst(function, ref));
 }
 
 static bool is_large(const KpFunction *function)

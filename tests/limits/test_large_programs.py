@@ -24,6 +24,14 @@ def test_result(program):
     check(program(program.size // 2))
 
 
+def test_a_fault_in_a_piece_names_its_line():
+    steps = [f"v = v * 0.5 + {k}.0" for k in range(1, 1800)]
+    main = compiled(kernel([*steps, "v += x[i + 1]", *steps[:300]]))
+    with pytest.raises(IndexError) as caught:
+        kp.launch(main, len(INPUTS), [INPUTS, np.zeros_like(INPUTS)])
+    assert caught.value.lineno == 5 + len(steps)
+
+
 def test_result_on_cuda(cuda):
     check(PROGRAMS["early_returns"](40), cuda)
 
@@ -43,6 +51,18 @@ def test_derivatives(name, size):
     np.testing.assert_allclose(tangent.numpy(), slopes, rtol=1e-3)
 
 
+def test_the_adjoint_of_a_chain_of_elifs_replays_each_arm_once():
+    """Replaying all the later arms in each would pass the limit on operations."""
+    terms = " + ".join(f"v * {k}.5" for k in range(2, 20))
+    arms = [f"{'el' if k else ''}if v < {k + 1}.0:\n v = v * ({terms})" for k in range(250)]
+    main = compiled(kernel([*arms, "v *= v"]))
+    x, y = (kp.array([value], dtype=float, requires_grad=True) for value in (150.5, 0))
+    y.grad.fill_(1)
+    kp.launch(main, 1, [x, y], adj_inputs=[None, None], adjoint=True)
+    factor = sum(k + 0.5 for k in range(2, 20))
+    np.testing.assert_allclose(x.grad.numpy(), 4 * factor**2 * 150.5**3, rtol=1e-5)
+
+
 def function_lengths(name, size):
     text = compiled(PROGRAMS[name](size))._llvm()
     return [body.count("\n") for body in re.findall(r"^define.*?^}", text, re.DOTALL | re.M)]
@@ -57,7 +77,7 @@ def test_llvm_never_sees_a_very_large_function(name, size):
 
 
 def test_an_ordinary_kernel_stays_whole():
-    assert function_lengths("statements", 2000)[-1] > 2000
+    assert function_lengths("statements", 1000)[-1] > 1000
 
 
 @pytest.mark.parametrize("name", ["nested_short_loops", "call_tree", "nested_loops"])
