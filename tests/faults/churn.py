@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 import kernpkg as kp
+import standin
 
 TEXT = """
 import kernpkg as kp
@@ -92,6 +93,7 @@ def adjoint(number):
 def cuda(number):
     """Each is a module of its own, but the stand-in is too slow to compile each anew."""
     closure(7, "cuda:0")
+    standin.reset()  # its log of calls
 
 
 class Heap(ctypes.Structure):
@@ -123,10 +125,7 @@ def measure():
         "debugger entries": debugger_entries(),
     }
     if kp.is_cuda_available():
-        import standin
-
         kp.synchronize()
-        standin.reset()
         figures["CUDA modules"] = standin.live("module")
     return figures
 

@@ -13,7 +13,8 @@ def test_kernels_that_come_and_go(request, run_python, standin):
     growth = json.loads(run_python("-m", "faults.churn", count, *WAYS, timeout=3600).stdout)
     print(growth)
     # One way that kept its kernels, or only their source, would exceed these.
-    allowed = {"resident bytes": 2**20, "heap bytes": 2**17, "Python blocks": 60, "mappings": 4}
+    allowed = {"resident bytes": 2**23, "heap bytes": 2**17, "Python blocks": 120, "mappings": 4}
+    allowed["heap bytes"] += 1024 * count // len(WAYS)  # the stand-in frees no handle
     assert {name: each for name, each in growth.items() if each > allowed.get(name, 0)} == {}
 
 

@@ -321,6 +321,18 @@ static void free_unused(KpCudaMemory *memory)
     discard(memory);
 }
 
+/* For when there is no memory even for an event. */
+static bool wait_for(const KpCudaStream *stream)
+{
+    KpContextScope scope;
+    if (!kp_context_enter(&scope, stream->device, NULL))
+        return false;
+    kp_context_relax(&scope);
+    bool is_idle = KP_DRIVER(NULL, cuStreamSynchronize, stream->handle);
+    kp_context_leave(&scope);
+    return is_idle;
+}
+
 static void retire(KpCudaMemory *memory)
 {
     bool is_in_use = false;
@@ -328,11 +340,12 @@ static void retire(KpCudaMemory *memory)
         User *user = &memory->users[i];
         bool is_idle;
         if (!kp_cuda_stream_query(user->stream, &is_idle, NULL) ||
-            (!is_idle && !(user->end = kp_stream_mark(user->stream, NULL)))) {
+            (!is_idle && !(user->end = kp_stream_mark(user->stream, NULL)) &&
+             !wait_for(user->stream))) {
             discard(memory);
             return;
         }
-        is_in_use |= !is_idle;
+        is_in_use |= user->end != NULL;
     }
     if (!is_in_use) {
         free_unused(memory);
