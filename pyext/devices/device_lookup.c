@@ -23,9 +23,8 @@ bool kp_locate_toolkit(KpState *state)
     const char **directories = PyMem_Calloc(count, sizeof *directories);
     for (size_t index = 0; directories && index < count; index++)
         directories[index] = PyBytes_AsString(PyList_GetItem(paths, (Py_ssize_t)index));
-    if (directories)
-        kp_cuda_set_site_directories(directories, count);
-    state->has_located_toolkit = directories || PyErr_NoMemory();
+    state->has_located_toolkit =
+        (directories && kp_cuda_set_site_directories(directories, count)) || PyErr_NoMemory();
     PyMem_Free((void *)directories);
     Py_DECREF(paths);
     return state->has_located_toolkit;

@@ -107,21 +107,22 @@ static PyObject *stream_scope_enter(PyObject *self, PyObject *Py_UNUSED(ignored)
     return enter(kp_state_of(self), (Scope *)self) ? Py_NewRef(((Scope *)self)->stream) : NULL;
 }
 
-static PyObject *scope_exit(Scope *self, PyObject *Py_UNUSED(exception))
+/* Nothing is allocated until all is put back, so that a lack of memory cannot prevent that. */
+static PyObject *scope_exit(Scope *self, PyObject *const *Py_UNUSED(exception),
+                            Py_ssize_t Py_UNUSED(count))
 {
     KpState *state = kp_state_of((PyObject *)self);
-    if (PyList_Size(self->saved) == 0)
+    Py_ssize_t last = PyList_Size(self->saved) - 1;
+    if (last < 0)
         Py_RETURN_NONE;
-    PyObject *saved = PyObject_CallMethod(self->saved, "pop", NULL);
-    if (!saved)
-        return NULL;
+    PyObject *saved = Py_NewRef(PyList_GetItem(self->saved, last));
     PyObject *device = PyTuple_GetItem(saved, 0), *stream = PyTuple_GetItem(saved, 1);
     kp_choose_device(state, kp_given(device) ? device : NULL);
     /* Restored before the wait is added, so that it is even if that fails. */
-    bool done = !kp_given(stream) ||
-                (kp_set_current_stream(state, self->device, stream, false) &&
-                 (!self->sync_exit ||
-                  kp_succeeded(PyObject_CallMethod(stream, "wait_stream", "O", self->stream))));
+    bool done = !kp_given(stream) || kp_set_current_stream(state, self->device, stream, false);
+    done = PyList_SetSlice(self->saved, last, last + 1, NULL) == 0 && done &&
+           (!kp_given(stream) || !self->sync_exit ||
+            kp_succeeded(PyObject_CallMethod(stream, "wait_stream", "O", self->stream)));
     Py_DECREF(saved);
     return kp_none_if(done);
 }
@@ -133,7 +134,7 @@ static PyMemberDef device_members[] = {
 
 static PyMethodDef device_methods[] = {
     {"__enter__", device_scope_enter, METH_NOARGS, NULL},
-    {"__exit__", KP_METHOD(scope_exit), METH_VARARGS, NULL},
+    {"__exit__", KP_METHOD(scope_exit), METH_FASTCALL, NULL},
     {0},
 };
 
@@ -155,7 +156,7 @@ static PyMemberDef stream_members[] = {
 
 static PyMethodDef stream_methods[] = {
     {"__enter__", stream_scope_enter, METH_NOARGS, NULL},
-    {"__exit__", KP_METHOD(scope_exit), METH_VARARGS, NULL},
+    {"__exit__", KP_METHOD(scope_exit), METH_FASTCALL, NULL},
     {0},
 };
 

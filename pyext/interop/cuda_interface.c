@@ -189,15 +189,15 @@ PyObject *kp_describe_cuda_view(KpState *state, const KpView *view)
     PyObject *dtype = kp_numpy_dtype_of(state, spread.unit), *fields = NULL;
     if (!dtype)
         return NULL;
-    PyObject *entries =
-        Py_BuildValue("{si sN sN sN s(NN) sN}", "version", 3, "shape",
-                      kp_integers_tuple(axes->shape, axes->count), "strides",
-                      kp_view_is_contiguous(view) ? Py_NewRef(Py_None)
-                                                  : kp_integers_tuple(axes->strides, axes->count),
-                      "typestr", PyObject_GetAttrString(dtype, "str"), "data",
-                      PyLong_FromVoidPtr(kp_view_size(view) ? view->data : NULL),
-                      PyBool_FromLong(!view->writable), "stream",
-                      PyLong_FromSize_t(kp_cuda_stream_handle(stream)));
+    PyObject *typestr = PyObject_GetAttrString(dtype, "str"); /* before anything has raised */
+    PyObject *entries = Py_BuildValue(
+        "{si sN sN sN s(NN) sN}", "version", 3, "shape",
+        kp_integers_tuple(axes->shape, axes->count), "strides",
+        kp_view_is_contiguous(view) ? Py_NewRef(Py_None)
+                                    : kp_integers_tuple(axes->strides, axes->count),
+        "typestr", typestr, "data", PyLong_FromVoidPtr(kp_view_size(view) ? view->data : NULL),
+        PyBool_FromLong(!view->writable), "stream",
+        PyLong_FromSize_t(kp_cuda_stream_handle(stream)));
     if (entries && !kp_is_scalar(spread.unit) &&
         (!(fields = PyObject_GetAttrString(dtype, "descr")) ||
          PyDict_SetItemString(entries, "descr", fields) < 0))

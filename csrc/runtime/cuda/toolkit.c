@@ -8,13 +8,24 @@
 static char **sites;
 static size_t site_count;
 
-void kp_cuda_set_site_directories(const char *const *directories, size_t count)
+bool kp_cuda_set_site_directories(const char *const *directories, size_t count)
 {
-    if (sites || !(sites = calloc(count + 1, sizeof *sites)))
-        return;
-    for (size_t i = 0; i < count; i++)
-        if ((sites[site_count] = strdup(*directories[i] ? directories[i] : ".")))
-            site_count++;
+    if (sites)
+        return true;
+    char **copies = calloc(count + 1, sizeof *copies);
+    size_t copied = 0;
+    while (copies && copied < count &&
+           (copies[copied] = strdup(*directories[copied] ? directories[copied] : ".")))
+        copied++;
+    if (copies && copied == count) {
+        sites = copies;
+        site_count = count;
+        return true;
+    }
+    while (copied)
+        free(copies[--copied]);
+    free((void *)copies);
+    return false;
 }
 
 /* The error's message gathers the places. */

@@ -12,8 +12,9 @@
 #define KP_LIBDEVICE_VARIABLE "KERNPKG_LIBDEVICE_PATH"
 
 /* The directories under which pip puts `nvidia/`, such as those of sys.path. Copies them. Call it
- * before anything that needs NVRTC or libdevice; only the first call counts. */
-void kp_cuda_set_site_directories(const char *const *directories, size_t count);
+ * before anything that needs NVRTC or libdevice; only the first call counts. False without
+ * memory. */
+bool kp_cuda_set_site_directories(const char *const *directories, size_t count);
 
 /* The path of libdevice.10.bc. The error says where it looked. */
 bool kp_cuda_find_libdevice(char path[static PATH_MAX], KpError *error);
