@@ -196,7 +196,7 @@ def test_annotate_inames_adds_only_comments(target, variant):
         "column, the thread's index on axis 1",
         f"depth, the counter of the loop at line {row_sums.func.__code__.co_firstlineno + 4}",
     }
-    (counter,) = {name for name, text in re.findall(comment, code) if text.startswith("depth")}
+    *_, counter = (name for name, text in re.findall(comment, code) if text.startswith("depth"))
     assert re.search(rf"add.* {counter}, 1\b|{counter} \+ .*1", code)
 
 

@@ -11,7 +11,7 @@ import kernpkg as kp
 import sample_kernels
 from standin import toolkit
 
-from .test_targets import llc
+from .test_targets import llc_for_aarch64
 
 ROOT = "@kp.func\ndef root(x: float):\n    return kp.sqrt(x)\n"
 KERNEL = """@kp.kernel(module="unique")
@@ -158,4 +158,4 @@ def test_maps_and_their_gradients_run(device, tmp_path, options):
 @pytest.mark.parametrize("name", sample_kernels.NAMES)
 def test_llc_takes_the_metadata(name):
     text = getattr(sample_kernels, name)._llvm("dense", {"lineinfo": True, "cpu_simd_width": 4})
-    assert "sample_kernels.py" in llc(text, "-mtriple=aarch64-linux-gnu", "-mattr=+lse")
+    assert "sample_kernels.py" in llc_for_aarch64(text)

@@ -3,7 +3,7 @@
 
 #include "passes/lanes/lanes.h"
 
-enum { MAX_UNROLLED_PARTS = 4, QUAD = 4 };
+enum { MAX_UNROLLED_PARTS = 4 };
 
 typedef struct Update {
     KpAtomic kind;
@@ -94,25 +94,26 @@ static KpRef reduce_quad(KpLanes *l, KpAtomic kind, const KpPart *parts, unsigne
 {
     KpBuilder *b = l->b;
     KpOp op = kp_atomic_op(kind);
-    KpRef vectors[QUAD], pairs[2];
-    for (unsigned k = 0; k < QUAD; k++) {
+    KpRef vectors[KP_QUAD], pairs[2];
+    for (unsigned k = 0; k < KP_QUAD; k++) {
         vectors[k] = active_values(l, kind, &parts[k < count ? k : count - 1]);
-        for (unsigned bit = l->pass->width / 2; bit > QUAD; bit /= 2)
+        for (unsigned bit = l->pass->width / 2; bit > KP_QUAD; bit /= 2)
             vectors[k] = kp_op(b, op, vectors[k], kp_swap_lanes(b, vectors[k], bit));
     }
-    for (unsigned k = 0; k < QUAD; k += 2)
+    for (unsigned k = 0; k < KP_QUAD; k += 2)
         pairs[k / 2] = kp_op(b, op, kp_mix_quads(b, vectors[k], vectors[k + 1], 0x0415),
                              kp_mix_quads(b, vectors[k], vectors[k + 1], 0x2637));
     KpRef totals = kp_op(b, op, kp_mix_quads(b, pairs[0], pairs[1], 0x0145),
                          kp_mix_quads(b, pairs[0], pairs[1], 0x2367));
-    return l->pass->width > QUAD ? kp_op(b, op, totals, kp_swap_lanes(b, totals, QUAD)) : totals;
+    return l->pass->width > KP_QUAD ? kp_op(b, op, totals, kp_swap_lanes(b, totals, KP_QUAD))
+                                    : totals;
 }
 
 /* How many parts from `first` on lie side by side, and so could be a quad. */
 static unsigned quad_length(const KpLanes *l, const KpParts *parts, const KpPart *first)
 {
     unsigned count = 1, bytes = kp_element_bytes(first->type);
-    while (l->pass->width >= QUAD && bytes >= 4 && count < QUAD &&
+    while (l->pass->width >= KP_QUAD && bytes >= 4 && count < KP_QUAD &&
            first + count < parts->items + parts->count && first[count].type == first->type &&
            first[count].offset == first->offset + count * bytes)
         count++;
@@ -123,23 +124,23 @@ static void update_quad(KpLanes *l, const Update *u, KpRef pointer, KpRef totals
 {
     KpBuilder *b = l->b;
     KpType type = kp_type_of(b, totals);
-    if (!u->is_plain || count < QUAD) {
+    if (!u->is_plain || count < KP_QUAD) {
         for (unsigned k = 0; k < count; k++)
             update_scalar(b, u, kp_bytes_on(b, pointer, (int64_t)k * kp_element_bytes(type)), 0,
                           kp_extract(b, totals, kp_int(b, KP_I32, k)));
         return;
     }
-    KpRef pointers[KP_MAX_WIDTH / QUAD];
-    for (unsigned quad = 0; quad < l->pass->width / QUAD; quad++)
+    KpRef pointers[KP_MAX_WIDTH / KP_QUAD];
+    for (unsigned quad = 0; quad < l->pass->width / KP_QUAD; quad++)
         pointers[quad] = pointer;
     KpRef old = kp_build(b, (KpInst){.op = KP_READ_QUADS,
                                      .type = type,
-                                     .immediate = QUAD,
+                                     .immediate = KP_QUAD,
                                      .args = pointers,
-                                     .arg_count = l->pass->width / QUAD});
+                                     .arg_count = l->pass->width / KP_QUAD});
     KpRef sums = kp_op(b, kp_atomic_op(u->kind), old, totals);
     kp_build(b, (KpInst){.op = KP_WRITE_QUAD,
-                         .immediate = QUAD,
+                         .immediate = KP_QUAD,
                          KP_ARGS(pointer, sums, kp_int(b, KP_I32, 0))});
 }
 

@@ -12,7 +12,7 @@
 #include "passes/lanes/shape.h"
 #include "passes/pass.h"
 
-enum { KP_WARP_SIZE = 32 };
+enum { KP_WARP_SIZE = 32, KP_QUAD = 4 };
 
 /* A function, for one set of shapes of its arguments. */
 typedef struct KpVersion {

@@ -5,7 +5,7 @@
 
 #include <stdlib.h>
 
-enum { QUAD = 4, MAX_DIVERTED_BYTES = 256 };
+enum { MAX_DIVERTED_BYTES = 256 };
 
 static int compare_offsets(const void *first, const void *second)
 {
@@ -74,7 +74,7 @@ KpRef kp_mix_quads(KpBuilder *b, KpRef first, KpRef second, uint32_t lanes)
                                 KP_ARGS(first, second)});
 }
 
-static void transpose(KpBuilder *b, KpRef rows[QUAD])
+static void transpose(KpBuilder *b, KpRef rows[KP_QUAD])
 {
     KpRef low[] = {kp_mix_quads(b, rows[0], rows[1], 0x0415),
                    kp_mix_quads(b, rows[2], rows[3], 0x0415)};
@@ -87,7 +87,7 @@ static void transpose(KpBuilder *b, KpRef rows[QUAD])
 }
 
 /* From the two or three rows that four adjacent elements fill, to a column for each scalar. */
-static void unpack(KpBuilder *b, KpRef rows[QUAD], unsigned count)
+static void unpack(KpBuilder *b, KpRef rows[KP_QUAD], unsigned count)
 {
     KpRef first = rows[0], second = rows[1], third = rows[2];
     if (count == 2) {
@@ -102,7 +102,7 @@ static void unpack(KpBuilder *b, KpRef rows[QUAD], unsigned count)
     rows[2] = kp_mix_quads(b, early_yz, third, 0x1347);
 }
 
-static void pack(KpBuilder *b, KpRef columns[QUAD], unsigned count)
+static void pack(KpBuilder *b, KpRef columns[KP_QUAD], unsigned count)
 {
     KpRef x = columns[0], y = columns[1], z = columns[2];
     if (count == 2) {
@@ -119,12 +119,12 @@ static void pack(KpBuilder *b, KpRef columns[QUAD], unsigned count)
 
 /* Up to four neighbouring scalars of one size, or else one of any size. */
 typedef struct Chunk {
-    KpPart *parts[QUAD]; /* NULL for one that is read only because it lies there */
+    KpPart *parts[KP_QUAD]; /* NULL for one that is read only because it lies there */
     uint32_t offset;
     unsigned count;
     KpType unit;    /* what they travel as, or KP_VOID for one that is alone */
     bool is_packed; /* it is all of an element of two or three, and the lanes are adjacent */
-    KpRef rows[QUAD];
+    KpRef rows[KP_QUAD];
 } Chunk;
 
 /* The chunk that starts with parts->items[*next], which moves past it. */
@@ -133,28 +133,28 @@ static Chunk next_chunk(const KpLanes *l, KpParts *parts, uint32_t *next, bool a
     KpPart *first = &parts->items[(*next)++];
     unsigned bytes = kp_element_bytes(first->type), taken = 1;
     Chunk chunk = {.parts = {first}, .offset = first->offset, .count = 1};
-    if (bytes < 4 || l->pass->width < QUAD)
+    if (bytes < 4 || l->pass->width < KP_QUAD)
         return chunk;
     for (; *next < parts->count; ++*next, taken++) {
         KpPart *part = &parts->items[*next];
         unsigned place = (part->offset - chunk.offset) / bytes;
-        if (kp_element_bytes(part->type) != bytes || place >= QUAD ||
+        if (kp_element_bytes(part->type) != bytes || place >= KP_QUAD ||
             (parts->writes && place != chunk.count))
             break;
         chunk.parts[place] = part;
         chunk.count = place + 1;
     }
     unsigned room = parts->element_bytes / bytes;
-    chunk.is_packed = are_adjacent && room < QUAD && (!parts->writes || taken == room);
+    chunk.is_packed = are_adjacent && room < KP_QUAD && (!parts->writes || taken == room);
     if (taken == 1 && !chunk.is_packed)
         return chunk;
     chunk.unit = kp_vector_of(bytes == 4 ? KP_F32 : KP_F64);
-    if (parts->writes || (room < QUAD && !chunk.is_packed))
+    if (parts->writes || (room < KP_QUAD && !chunk.is_packed))
         return chunk;
     /* A whole quad is one load, so take as much of the element as makes one. */
-    chunk.count = room < QUAD ? room : QUAD;
+    chunk.count = room < KP_QUAD ? room : KP_QUAD;
     for (; chunk.offset + chunk.count * bytes > parts->element_bytes; chunk.offset -= bytes) {
-        for (unsigned k = QUAD - 1; k > 0; k--)
+        for (unsigned k = KP_QUAD - 1; k > 0; k--)
             chunk.parts[k] = chunk.parts[k - 1];
         chunk.parts[0] = NULL;
     }
@@ -164,9 +164,9 @@ static Chunk next_chunk(const KpLanes *l, KpParts *parts, uint32_t *next, bool a
 static KpRef quad_pointer(KpBuilder *b, const Chunk *chunk, const KpRef *pointers, unsigned quad,
                           unsigned row)
 {
-    pointers += (size_t)QUAD * quad;
+    pointers += (size_t)KP_QUAD * quad;
     if (chunk->is_packed)
-        return kp_bytes_on(b, pointers[0], (int64_t)row * QUAD * kp_element_bytes(chunk->unit));
+        return kp_bytes_on(b, pointers[0], (int64_t)row * KP_QUAD * kp_element_bytes(chunk->unit));
     return kp_bytes_on(b, pointers[row], chunk->offset);
 }
 
@@ -190,15 +190,16 @@ static void read_chunk(KpLanes *l, Chunk *chunk, const KpRef *pointers)
         part->value = kp_all_lanes(l, part->type, read_single, &(Single){part, pointers});
         return;
     }
-    for (unsigned row = 0; row < (chunk->is_packed ? chunk->count : QUAD); row++) {
-        KpRef args[KP_MAX_WIDTH / QUAD];
-        for (unsigned quad = 0; quad < l->pass->width / QUAD; quad++)
+    for (unsigned row = 0; row < (chunk->is_packed ? chunk->count : KP_QUAD); row++) {
+        KpRef args[KP_MAX_WIDTH / KP_QUAD];
+        for (unsigned quad = 0; quad < l->pass->width / KP_QUAD; quad++)
             args[quad] = quad_pointer(b, chunk, pointers, quad, row);
-        chunk->rows[row] = kp_build(b, (KpInst){.op = KP_READ_QUADS,
-                                                .type = chunk->unit,
-                                                .immediate = chunk->is_packed ? QUAD : chunk->count,
-                                                .args = args,
-                                                .arg_count = l->pass->width / QUAD});
+        chunk->rows[row] =
+            kp_build(b, (KpInst){.op = KP_READ_QUADS,
+                                 .type = chunk->unit,
+                                 .immediate = chunk->is_packed ? KP_QUAD : chunk->count,
+                                 .args = args,
+                                 .arg_count = l->pass->width / KP_QUAD});
     }
     if (chunk->is_packed)
         unpack(b, chunk->rows, chunk->count);
@@ -211,7 +212,7 @@ static void read_chunk(KpLanes *l, Chunk *chunk, const KpRef *pointers)
 
 static void arrange_rows(KpBuilder *b, Chunk *chunk)
 {
-    for (unsigned k = 0; k < QUAD; k++)
+    for (unsigned k = 0; k < KP_QUAD; k++)
         chunk->rows[k] = k < chunk->count
                              ? kp_bitcast(b, chunk->unit, kp_splat(b, chunk->parts[k]->value))
                              : chunk->rows[k - 1];
@@ -223,13 +224,13 @@ static void arrange_rows(KpBuilder *b, Chunk *chunk)
 
 static void write_lane(KpBuilder *b, const Chunk *chunk, const KpRef *pointers, unsigned lane)
 {
-    unsigned quad = lane / QUAD, row = lane % QUAD;
+    unsigned quad = lane / KP_QUAD, row = lane % KP_QUAD;
     if (chunk->is_packed && row >= chunk->count)
         return;
     KpRef pointer = quad_pointer(b, chunk, pointers, quad, row);
     if (chunk->unit)
         kp_build(b, (KpInst){.op = KP_WRITE_QUAD,
-                             .immediate = chunk->is_packed ? QUAD : chunk->count,
+                             .immediate = chunk->is_packed ? KP_QUAD : chunk->count,
                              KP_ARGS(pointer, chunk->rows[row], kp_int(b, KP_I32, quad))});
     else
         kp_write(b, pointer, kp_extract(b, chunk->parts[0]->value, kp_int(b, KP_I32, lane)), 0);
@@ -239,8 +240,8 @@ static void write_lane(KpBuilder *b, const Chunk *chunk, const KpRef *pointers, 
 static unsigned count_small_scalars(const KpLanes *l, const KpParts *parts)
 {
     unsigned bytes = kp_element_bytes(parts->items->type), count = parts->element_bytes / bytes;
-    bool suits = bytes < 4 && count <= QUAD && count * bytes == parts->element_bytes &&
-                 l->pass->width >= QUAD && (!parts->writes || parts->count == count);
+    bool suits = bytes < 4 && count <= KP_QUAD && count * bytes == parts->element_bytes &&
+                 l->pass->width >= KP_QUAD && (!parts->writes || parts->count == count);
     for (uint32_t k = 0; suits && k < parts->count; k++)
         suits =
             kp_element_bytes(parts->items[k].type) == bytes && parts->items[k].offset % bytes == 0;
@@ -252,7 +253,7 @@ static void move_small_scalars(KpLanes *l, KpParts *parts, KpRef pointer, unsign
 {
     KpBuilder *b = l->b;
     unsigned bytes = parts->element_bytes / count;
-    KpRef vectors[QUAD];
+    KpRef vectors[KP_QUAD];
     KpInst shuffle = {.op = parts->writes ? KP_WEAVE : KP_DEAL,
                       .type = kp_vector_of(bytes == 1 ? KP_U8 : KP_U16),
                       .args = vectors,
@@ -337,7 +338,7 @@ void kp_move_spaced_parts(KpLanes *l, KpParts *parts, KpSpacing spacing)
     KpBuilder *b = l->b;
     unsigned bytes = kp_element_bytes(parts->items->type);
     if (!parts->is_row || kp_diverts(l, parts) ||
-        parts->element_bytes > (bytes < 4 ? QUAD : QUAD - 1) * bytes) {
+        parts->element_bytes > (bytes < 4 ? KP_QUAD : KP_QUAD - 1) * bytes) {
         move_spaced(l, parts, spacing);
         return;
     }
