@@ -1,5 +1,6 @@
 #include "runtime/strategy.h"
 
+#include "base/stack.h"
 #include "runtime/clock.h"
 
 #include <math.h>
@@ -19,6 +20,7 @@ enum {
     LONGEST_CHUNK = 250 * KP_MICROSECOND,  /* a forecast 100 times too low still sees Ctrl-C */
     CHUNKS_PER_WORKER = 16,
     CHUNKS_PER_WORKER_WITH_LOOPS = 64, /* their threads may differ greatly */
+    PROOF_STACK_BYTES = 64 << 10,      /* for the intervals that show slabs to be apart */
     CHUNKS_PER_SLAB = 4,               /* thinner slabs would fetch more rows twice */
     WORK_PER_OVERHEAD = 20,            /* for each cost that grows with the workers */
     MAX_BUFFER_BYTES = 256 << 20,      /* for one array, over all workers */
@@ -96,7 +98,8 @@ static bool may_use_slabs(const KpLaunch *launch, const KpArrayCursor *at)
     return is_relaxed(launch, at, KP_SHARING_BUFFER) && at->use->row_term && !launch->has_windows &&
            !runs_in_order(launch->plan) &&
            BUFFER_BYTE_TIME * array_bytes(launch, at) > PHASE_TIME &&
-           kp_elements_are_distinct(kp_array_in(launch->arguments, at), at);
+           kp_elements_are_distinct(kp_array_in(launch->arguments, at), at) &&
+           kp_stack_room() >= PROOF_STACK_BYTES;
 }
 
 /* Gives a way to each scattered reduction that the slabs do not serve, and returns their time. */

@@ -65,10 +65,10 @@ static bool find_held_writes(KpState *state, KpCall *call, const bool *is_writte
     return adjoint || kp_forget_fault(state);
 }
 
-bool kp_hold_call(KpState *state, KpKernel *kernel, const KpSite *site, const KpExtents *extents,
-                  PyObject *const *arguments, KpCall *call, bool *is_written)
+__attribute__((noinline)) static bool hold_call(KpState *state, KpKernel *kernel,
+                                                const KpSite *site, PyObject *const *arguments,
+                                                KpCall *call, bool *is_written)
 {
-    *call = (KpCall){(KpKernel *)Py_NewRef((PyObject *)kernel), *site, .extents = *extents};
     KpBuild *build = kp_current_build(state, kernel, kp_cuda_of(site->device));
     if (!build)
         return false;
@@ -90,6 +90,14 @@ bool kp_hold_call(KpState *state, KpKernel *kernel, const KpSite *site, const Kp
     kp_release_block(&block);
     kp_build_release(build);
     return done && (!kp_held_count(call) || find_held_writes(state, call, is_written));
+}
+
+bool kp_hold_call(KpState *state, KpKernel *kernel, const KpSite *site, const KpExtents *extents,
+                  PyObject *const *arguments, KpCall *call, bool *is_written)
+{
+    *call = (KpCall){(KpKernel *)Py_NewRef((PyObject *)kernel), *site, .extents = *extents};
+    return kp_has_launch_room(state, site) &&
+           hold_call(state, kernel, site, arguments, call, is_written);
 }
 
 void kp_clear_call(KpCall *call)

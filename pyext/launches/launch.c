@@ -18,6 +18,7 @@
 #include "signature.h"
 #include "unlocked.h"
 
+#include "base/stack.h"
 #include "ir/indirect.h"
 #include "runtime/cuda/launch.h"
 #include "runtime/sums.h"
@@ -247,8 +248,9 @@ __attribute__((noinline)) static bool run_on_cuda(Run *run)
     return done;
 }
 
-bool kp_run_kernel(KpState *state, KpKernel *kernel, const KpSite *site, const KpExtents *extents,
-                   PyObject *const *arguments)
+__attribute__((noinline)) static bool run_kernel(KpState *state, KpKernel *kernel,
+                                                 const KpSite *site, const KpExtents *extents,
+                                                 PyObject *const *arguments)
 {
     KpCudaDevice *cuda = kp_cuda_of(site->device);
     KpBuild *build = kp_current_build(state, kernel, cuda);
@@ -279,6 +281,24 @@ bool kp_run_kernel(KpState *state, KpKernel *kernel, const KpSite *site, const K
     kp_release_block(&run.block);
     kp_build_release(build);
     return done;
+}
+
+bool kp_has_launch_room(KpState *state, const KpSite *site)
+{
+    enum { SPARE_BYTES = 12 << 10 };
+    /* On CUDA, the arrays' views and the driver's copy of the block take as much again each. */
+    size_t needed = (kp_cuda_of(site->device) ? 3 : 1) * sizeof(KpBlock) + SPARE_BYTES;
+    return kp_stack_room() >= needed ||
+           kp_raise(state, KP_EXCEPTION_MEMORY,
+                    "a launch needs %zu KiB of stack, and this thread has %zu KiB left; raise "
+                    "threading.stack_size()",
+                    needed >> 10, kp_stack_room() >> 10);
+}
+
+bool kp_run_kernel(KpState *state, KpKernel *kernel, const KpSite *site, const KpExtents *extents,
+                   PyObject *const *arguments)
+{
+    return kp_has_launch_room(state, site) && run_kernel(state, kernel, site, extents, arguments);
 }
 
 bool kp_check_kernel(KpState *state, PyObject *object)

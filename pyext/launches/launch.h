@@ -15,6 +15,10 @@ typedef struct KpSite {
 
 bool kp_init_launch(PyObject *module, KpState *state);
 
+/* A launch keeps its block of arguments on the stack, and a Python thread's may be too small for
+ * that. Raises if so. The caller's own frame must not hold the block. */
+bool kp_has_launch_room(KpState *state, const KpSite *site);
+
 /* Compiles what is needed and, without the GIL, runs it or queues it. `extents` are not empty.
  * There is one argument for each leaf, and the caller holds them all, and the kernel, until
  * this returns. */

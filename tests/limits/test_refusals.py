@@ -152,6 +152,41 @@ def on_small_stack(run_script, tmp_path):
     return run
 
 
+TINY_STACKS = """
+import threading
+import kernpkg as kp
+
+@kp.kernel
+def spread(x: kp.array[float], y: kp.array[float]):
+    i = kp.tid()
+    y[i + 1] += x[i]
+    y[i] += x[i]
+
+def launch(is_taped):
+    y.zero_()
+    try:
+        with kp.Tape() if is_taped else kp.ScopedDevice("cpu"):
+            kp.launch(spread, len(x), [x, y])
+        print(float(y.numpy().sum()))
+    except MemoryError as error:
+        print("stack_size" in str(error))
+
+x, y = kp.ones(1 << 20, dtype=float, requires_grad=True), kp.zeros((1 << 20) + 1, dtype=float)
+launch(False), launch(True)
+for size, is_taped in [(40, False), (40, True), (64, False)]:
+    threading.stack_size(size << 10)
+    thread = threading.Thread(target=launch, args=[is_taped])
+    thread.start()
+    thread.join()
+"""
+
+
+@pytest.mark.unsanitized("frames are larger")
+def test_a_launch_fits_a_tiny_stack_or_is_refused(run_script):
+    total = str(2.0 * 2**20)
+    assert run_script(TINY_STACKS).stdout.split() == [total, total, "True", "True", total]
+
+
 def test_deep_passes_leave_a_small_stack(on_small_stack):
     text = PROGRAMS["early_returns"](150)
     results = np.array(on_small_stack(text).split(), float)
