@@ -24,7 +24,7 @@ static void visit_kernel(const KpArchivedKernel *kernel, size_t size)
                   length_of(at->note) <
               size);
     }
-    for (KpVariant variant = 0; variant < KP_VARIANT_COUNT; variant++)
+    for (size_t variant = 0; variant < KP_COUNT(kernel->code); variant++)
         CHECK(kernel->code[variant].data[kernel->code[variant].size] == '\0');
 }
 
