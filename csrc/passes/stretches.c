@@ -176,20 +176,38 @@ static KpRef index_at(KpRewriter *r, const Stretcher *s, KpRef ref, KpRef counte
     return kp_op(r->b, KP_ADD, first, index_at(r, s, sum->args[1], counter));
 }
 
+/* The shortest axis that a foreseen access has `index` for. No launch changes it. */
+static KpRef least_extent(KpRewriter *r, const Stretcher *s, KpRef index)
+{
+    KpBuilder *b = r->b;
+    KpRef least = kp_int(b, KP_I64, INT32_MAX);
+    for (uint32_t k = 0; k < s->foreseen.count; k++) {
+        const KpInst *access = kp_inst(r->from, s->foreseen.items[k]);
+        for (unsigned axis = 0; axis < kp_index_count(r->from, access); axis++)
+            if (access->args[1 + axis] == index)
+                least = kp_op(b, KP_MIN, least,
+                              kp_field(b, KP_EXTENT, kp_mapped(r, access->args[0]), axis));
+    }
+    return least;
+}
+
+/* A sparse row may have only a few trips to repay this, so each index gets one comparison, which
+ * the arrays that have it share. As an unsigned number, a negative one fails. */
 static KpRef stays_in_range(KpRewriter *r, const Stretcher *s, const KpInst *access, KpRef start,
                             KpRef trips)
 {
     KpBuilder *b = r->b;
     KpRef fits = kp_bool(b, true);
-    for (unsigned axis = 0; axis < kp_index_count(s->lanes.from, access); axis++) {
-        KpRef index = access->args[1 + axis];
-        KpRef first = kp_cast(b, KP_I64, index_at(r, s, index, start));
-        KpRef room =
-            kp_op(b, KP_SUB, kp_field(b, KP_EXTENT, kp_mapped(r, access->args[0]), axis), first);
-        KpRef needed = s->is_inside[index] ? trips : kp_int(b, KP_I64, 1);
-        fits = kp_op(b, KP_AND, fits,
-                     kp_op(b, KP_AND, kp_op(b, KP_LE, kp_int(b, KP_I64, 0), first),
-                           kp_op(b, KP_LE, needed, room)));
+    for (unsigned axis = 0; axis < kp_index_count(r->from, access); axis++) {
+        KpRef index = access->args[1 + axis], least = least_extent(r, s, index);
+        KpRef first = index_at(r, s, index, start);
+        if (s->is_inside[index]) {
+            KpRef end = kp_op(b, KP_ADD, kp_cast(b, KP_I64, kp_cast(b, KP_U32, first)), trips);
+            fits = kp_op(b, KP_AND, fits, kp_op(b, KP_LE, end, least));
+        } else {
+            fits = kp_op(b, KP_AND, fits,
+                         kp_op(b, KP_LT, kp_cast(b, KP_U64, first), kp_cast(b, KP_U64, least)));
+        }
     }
     return fits;
 }
@@ -277,6 +295,14 @@ static void build_stretches(KpRewriter *r, Stretcher *s, KpRef stop, KpRef *valu
         close_loop(r, s, &stretches, stop, values);
 }
 
+/* The loop as it was, from where `values` have got to. */
+static void build_rest(KpRewriter *r, const Stretcher *s, KpRef stop, KpRef *values)
+{
+    KpLoop rest = open_loop(r, s, 0, values);
+    build_trip(r, s, values);
+    close_loop(r, s, &rest, stop, values);
+}
+
 static bool is_worth_copying(KpRewriter *r, Stretcher *s, const KpInst *loop)
 {
     const KpRegion *body = loop->regions;
@@ -331,17 +357,19 @@ static bool stretch(KpRewriter *r, Stretcher *s, KpRef ref, const KpInst *loop)
     }
     KpRef middle = s->walks.count ? kp_op(b, KP_ADD, start, kp_cast(b, KP_I32, trips)) : stop;
     KpRef *before = kp_copy(b->arena, values, loop->arg_count * sizeof(KpRef));
-    KpBranch fast = kp_if_open(b, runs, 0);
+    KpBranch branch = kp_if_open(b, runs, 0);
     build_stretches(r, s, middle, values);
-    kp_if_close(b, &fast, values, before, loop->arg_count, values);
-
-    memcpy(before, values, loop->arg_count * sizeof(KpRef));
-    KpBranch slow =
-        kp_if_open(b, kp_op(b, KP_OR, kp_op(b, KP_NOT, runs), kp_op(b, KP_NE, middle, stop)), 0);
-    KpLoop rest = open_loop(r, s, 0, values);
-    build_trip(r, s, values);
-    close_loop(r, s, &rest, stop, values);
-    kp_if_close(b, &slow, values, before, loop->arg_count, values);
+    if (s->walks.count) {
+        kp_if_close(b, &branch, values, before, loop->arg_count, values);
+        memcpy(before, values, loop->arg_count * sizeof(KpRef));
+        branch = kp_if_open(
+            b, kp_op(b, KP_OR, kp_op(b, KP_NOT, runs), kp_op(b, KP_NE, middle, stop)), 0);
+        build_rest(r, s, stop, values);
+    } else {
+        kp_if_else(b, &branch);
+        build_rest(r, s, stop, before);
+    }
+    kp_if_close(b, &branch, values, before, loop->arg_count, values);
     for (uint32_t k = 0; k < loop->arg_count; k++)
         r->map[kp_result(ref, k)] = values[k];
     return true;

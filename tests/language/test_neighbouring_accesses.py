@@ -173,6 +173,28 @@ def test_each_thread_may_have_a_range_of_its_own():
         launch(sparse_rows, 50, offsets, columns[:-1], x, y)
 
 
+@kp.kernel
+def window_product(
+    first: int, last: int, row: int, a: kp.array[int], b: kp.array2d[int], out: kp.array[int]
+):
+    total = 0
+    for k in range(first, last):
+        total += a[k] * b[row, k]
+    out[kp.tid()] = total
+
+
+@pytest.mark.parametrize("lengths", [(9, 12), (12, 9)])
+def test_arrays_that_share_an_index_keep_their_own_bounds(lengths):
+    a, b, out = integers(lengths[0]), integers((2, lengths[1])), np.zeros(3, np.int32)
+    for first, last, row in [(0, 9, 1), (-3, 4, 0), (2, 9, -1)]:
+        launch(window_product, 3, first, last, row, a, b, out)
+        k = np.arange(first, last)
+        assert_same(out, np.full(3, a[k] @ b[row, k]))
+    for first, last, row, index in [(0, 10, 0, 9), (-10, 0, 0, -10), (0, 9, 2, 2)]:
+        with pytest.raises(IndexError, match=f"index {index} "):
+            launch(window_product, 3, first, last, row, a, b, out)
+
+
 @pytest.mark.parametrize("scalar", ["uint8", "int16"])
 @pytest.mark.parametrize("count", [2, 3, 4])
 def test_the_channels_of_pixels_keep_their_places(scalar, count):
