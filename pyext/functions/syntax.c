@@ -365,8 +365,9 @@ static bool walk(Walker *walker, PyObject *tree, KpNode *node)
     if (walker->depth == KP_MAX_SYNTAX_DEPTH) {
         if (!walker->too_deep)
             walker->too_deep = node;
-        return refuse(node, "this is nested too deeply; split it into several statements or "
-                            "functions");
+        _Static_assert(KP_MAX_SYNTAX_DEPTH == 2000, "as the message says");
+        return refuse(node, "this is nested too deeply: the limit is 2000 levels, and each term of "
+                            "a sum is one; split it into several statements or functions");
     }
     if (!has_stack(walker, node))
         return false;

@@ -44,7 +44,7 @@ def static_loops(trips):
 
 
 PAST = {
-    "SYNTAX_DEPTH": (lambda: PROGRAMS["terms"](2100), "nested too deeply"),
+    "SYNTAX_DEPTH": (lambda: PROGRAMS["terms"](2100), "too deeply: the limit is 2000 levels"),
     "LOWERING_DEPTH": (lambda: stacked(2, [], " + v" * 1700), "calls nest more than 3000 deep"),
     "NESTING": (lambda: PROGRAMS["early_returns"](700), "exits nest more than 600 deep"),
     "CALLED_NESTING": (
