@@ -168,6 +168,8 @@ PyObject *kp_explain_kernel(PyObject *self, PyObject *arguments, PyObject *keywo
         return NULL;
     Py_INCREF((PyObject *)kernel);
     KpBuild *build = kp_current_build(state, kernel, kp_cuda_of(device));
+    if (build && variant == KP_VARIANT_FOLDED && build->plan.folding == KP_FOLDS_NEVER)
+        variant = KP_VARIANT_DENSE;
     if (build && build->is_stored)
         kp_raise(
             state, KP_EXCEPTION_RUNTIME,
@@ -178,7 +180,7 @@ PyObject *kp_explain_kernel(PyObject *self, PyObject *arguments, PyObject *keywo
              add_compile(state, rows, "kernel", build, variant) &&
              (add_adjoint(state, rows, kernel, build, variant) || add_refusal(state, rows)))
         result = kp_call_python("kernpkg._explain", "explain", "(OOsIO)", kernel->decorated.name,
-                                device, layout, build->plan.width, rows);
+                                device, kp_variant_names[variant], build->plan.width, rows);
     Py_XDECREF(rows);
     kp_build_release(build);
     Py_DECREF((PyObject *)kernel);

@@ -253,6 +253,21 @@ def test_generic_kernels_and_bad_arguments():
             of_ints.explain().find(topic, kind)
 
 
+@kp.kernel
+def tint(colours: Grid, gains: Floats, out: Grid):
+    i, channel = kp.tid()
+    out[i, channel] = gains[channel] * colours[i, channel]
+
+
+def test_only_a_kernel_that_a_launch_can_fold_is_explained_as_folded():
+    folded = tint.explain("cpu", layout="folded")
+    assert (folded.layout, kinds(folded, "load")) == ("folded", ["contiguous", "repeated"])
+    one_axis = kernel_of("for j in range(c[i], c[i + 1]):\n    y[i] += x[j]")
+    assert one_axis.explain("cpu", layout="folded") == one_axis.explain("cpu")
+    kp.config.cpu_simd_width = 1
+    assert tint.explain("cpu", layout="folded").layout == "dense"
+
+
 def test_the_manual_lists_every_kind():
     page = (Path(__file__).parents[2] / "docs" / "explain.md").read_text()
     for topic in _phrases.TOPICS:
