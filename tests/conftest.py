@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import textwrap
+import zlib
 from pathlib import Path
 
 import pytest
@@ -78,15 +79,19 @@ def uses_cuda(item):
 
 def spare_runs(items):
     """The cases of a test that has many take turns: each runs on the widest vectors, and on a third
-    of the other targets. These are the runs that are left over."""
+    of the other targets. Any other case runs on each CPU target, and on every second CUDA one,
+    which are far slower. These are the runs that are left over."""
     tests = collections.defaultdict(lambda: collections.defaultdict(dict))
     for item in items:
         if "target" in getattr(getattr(item, "callspec", None), "params", ()):
             target = str(item.callspec.params["target"])
             tests[item.function][item.name.replace(target, "")][target] = item
     for cases in tests.values():
-        for number, runs in enumerate(cases.values() if len(cases) >= MANY_CASES else ()):
-            if vectors := [target for target in runs if target.endswith("-vector")]:
+        for number, (name, runs) in enumerate(cases.items()):
+            if len(cases) < MANY_CASES:
+                cuda = [run for target, run in runs.items() if target.startswith("cuda-")]
+                yield from cuda[zlib.crc32(name.encode()) % 2 :: 2] if len(cuda) > 2 else ()
+            elif vectors := [target for target in runs if target.endswith("-vector")]:
                 others = collections.deque(runs[target] for target in runs if target != vectors[-1])
                 others.rotate(-number)
                 yield from (run for at, run in enumerate(others) if at % 3)

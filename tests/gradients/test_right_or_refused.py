@@ -151,6 +151,7 @@ def test_a_slot_from_a_counter_is_no_signal():
     assert sorted(gradient) == [0, 3, 3]
 
 
+@pytest.mark.cpu_only
 def test_a_maximum_finds_its_winner_through_a_function_too_large_to_inline():
     @kp.func
     def power(x: kp.float64, exponent: kp.float64):

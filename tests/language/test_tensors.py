@@ -306,7 +306,8 @@ def test_a_large_matrix_is_handled_by_loops(capsys):
     expected = m @ m + np.eye(64)
     launch(square, COUNT, m)
     np.testing.assert_array_equal(m, expected)
-    assert 0 < capsys.readouterr().out.count("\n") < 4096
+    stages = capsys.readouterr().out.split("; after ")[1:]
+    assert 0 < max(stage.count("\n") for stage in stages) < 1024
 
 
 def test_threads_update_components_of_one_element():
