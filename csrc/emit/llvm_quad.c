@@ -1,6 +1,8 @@
 /* Quads in LLVM IR: short vectors that move to and from memory, and shuffles within them. */
 #include "emit/llvm.h"
 
+#include <assert.h>
+
 /* `lanes` lanes, of which the first `count` run from `start` and the rest are undefined. */
 static KpOperand take(KpEmitter *e, KpType type, KpOperand first, const char *second,
                       unsigned start, unsigned count, unsigned lanes)
@@ -53,6 +55,7 @@ static const char *mix_quads(KpEmitter *e, const KpInst *inst)
 static const char *interleave(KpEmitter *e, const KpInst *inst)
 {
     unsigned width = e->c->plan.width, count = inst->arg_count;
+    assert(count >= 2 && count <= 4);
     KpOperand pairs[2] = {{0}, {.name = "undef"}};
     for (unsigned k = 0; k < count; k += 2)
         pairs[k / 2] = take(e, inst->type, kp_llvm_operand(e, inst->args[k]),

@@ -113,9 +113,9 @@ static bool offer_sweep(KpRewriter *r, KpRef ref, const KpInst *inst)
     kp_copy_inst(r, ref);
     KpRefs apart = live_results(r, ref);
     kp_if_close(b, &pays, together.items, apart.items, apart.count, apart.items);
-    for (uint32_t k = 0; k < inst->result_count; k++)
+    for (uint32_t k = 0, at = 0; at < apart.count; k++)
         if (r->live[kp_result(ref, k)])
-            r->map[kp_result(ref, k)] = *apart.items++;
+            r->map[kp_result(ref, k)] = apart.items[at++];
     return true;
 }
 
