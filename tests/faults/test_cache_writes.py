@@ -2,6 +2,8 @@
 
 import pytest
 
+pytestmark = pytest.mark.unsanitized("preloads an allocator, beside which ASan cannot start")
+
 SCRIPT = """
     import itertools
     import os

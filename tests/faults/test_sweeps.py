@@ -4,6 +4,8 @@ import re
 
 import pytest
 
+pytestmark = pytest.mark.unsanitized("preloads an allocator, beside which ASan cannot start")
+
 # A kind says what fails: `ours` or `python`'s allocations, or `driver` calls; whether `all` later
 # ones do too; whether the cache is `cold`; and whether each run is the `first` of its process.
 KINDS = {
