@@ -105,6 +105,9 @@ def contest_table(results):
     for name, seconds in results.items():
         contest = known[name]
         others = {name: x for name, x in seconds.items() if name != "kernpkg"}
+        if not others:  # --libs left its rivals out
+            rows.append([contest.label, duration(seconds["kernpkg"]), "", "", contest.target, ""])
+            continue
         speedup = min(others.values()) / seconds["kernpkg"]
         against = ", ".join(f"{name} {duration(x)}" for name, x in others.items())
         cells = [duration(seconds["kernpkg"]), against, f"{speedup:.2f}x", contest.target]
