@@ -448,6 +448,7 @@ def run_under(tmp_path):
         path.unlink(missing_ok=True)
 
 
+@pytest.mark.unsanitized("gdb hangs when it inherits the preloaded sanitizer")
 @pytest.mark.parametrize(("option", "origin"), [("lineinfo", "cache miss"), ("debug", "cache hit")])
 def test_gdb_stops_on_a_python_line(run_under, option, origin):
     if origin == "cache hit":
