@@ -127,8 +127,13 @@ void kp_unlink(KpCode *code)
 {
     kp_retract(code->announced);
     code->announced = NULL;
-    LLVMErrorRef status = LLVMOrcDisposeLLJIT((LLVMOrcLLJITRef)code->linked);
-    if (status)
-        LLVMConsumeError(status);
+    /* Newer LLVMs allocate as they unload, and a leak is better than an abort. */
+    size_t headroom = kp_headroom_to_link(0);
+    if (kp_claim_headroom(headroom, NULL)) {
+        LLVMErrorRef status = LLVMOrcDisposeLLJIT((LLVMOrcLLJITRef)code->linked);
+        if (status)
+            LLVMConsumeError(status);
+        kp_end_claim(headroom);
+    }
     code->linked = NULL;
 }
